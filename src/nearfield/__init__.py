@@ -1,0 +1,30 @@
+"""Fast, exact classic learning algorithms for your own tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nearfield.names import FUNCTIONS, MODELS
+
+if TYPE_CHECKING:
+    from nearfield.neighbors.classifier import KNeighborsClassifier as KNeighborsClassifier
+    from nearfield.neighbors.nearest import NearestNeighbors as NearestNeighbors
+    from nearfield.neighbors.regressor import KNeighborsRegressor as KNeighborsRegressor
+    from nearfield.outliers.knn import KNNOutlierDetector as KNNOutlierDetector
+    from nearfield.outliers.lof import LocalOutlierFactor as LocalOutlierFactor
+
+__version__ = "0.1.0"
+__all__ = [*MODELS, *FUNCTIONS]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that a command pays only for what it runs."""
+    if name == "jobs":
+        return import_module("nearfield.jobs")
+    if name not in __all__:
+        raise AttributeError(f"module 'nearfield' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module((MODELS | FUNCTIONS)[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "jobs", "__version__"]

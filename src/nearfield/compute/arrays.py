@@ -1,0 +1,39 @@
+"""Arrays in the form that kernels take."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An uninitialised array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
+    """A read-only, C-ordered view. Numba would compile a kernel again for each other kind of array."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover range(count)."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def sample_rows(count: int, size: int) -> Array:
+    """Up to `size` different row numbers, ascending, and the same on every call."""
+    if size >= count:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False, shuffle=False))

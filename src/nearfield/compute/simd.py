@@ -1,0 +1,186 @@
+"""A SIMD vector as a Numba value. LLVM splits it over the registers that the CPU has.
+
+Vectors support `+ - * / & | << >>` and `abs`, `min` and `max`. The right operand may be a scalar.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")  # type: ignore[attr-defined]
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+
+Vector = Any
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class VectorType(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _primitive(typer: Callable[..., Any]) -> Any:
+    return intrinsic(prefer_literal=True)(typer)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    picks = list(lanes)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_I32, len(picks)), picks))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: VectorType) -> Any:
+    if isinstance(given, VectorType):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), None)
+    single = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), _I32(0))
+    return _shuffle(builder, single, empty, [0] * vector.lanes)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: VectorType) -> Any:
+    array, position = context.make_array(signature.args[0])(context, builder, values[0]), values[1]
+    if config.BOUNDSCHECK:  # type: ignore[attr-defined]
+        for end in (position, builder.add(position, position.type(vector.lanes - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [position]), context.get_value_type(vector).as_pointer())
+
+
+@_primitive
+def load(_: Any, array: Any, position: Any, lanes: Any) -> Any:
+    """`lanes` values (a constant) from a flat position of a C-contiguous array."""
+    vector = VectorType(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, vector), align=1)
+
+    return vector(array, types.intp, lanes), emit
+
+
+@_primitive
+def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
+    """Write a vector at a flat position of a C-contiguous array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, vector), align=1)
+
+    return (types.void(array, types.intp, vector), emit) if array.dtype == vector.dtype else None
+
+
+@_primitive
+def splat(_: Any, value: Any, like: Any) -> Any:
+    """A vector of the same type as `like`, with `value` in every lane."""
+    return like(value, like), lambda context, builder, _, values: _as_vector(context, builder, values[0], value, like)
+
+
+@_primitive
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, fused where the CPU can. `b` and `c` may be scalars."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = [_as_vector(context, builder, *pair, a) for pair in zip(values, signature.args, strict=True)]
+        return _call(builder, "fmuladd", a, vectors)
+
+    return a(a, b, c), emit
+
+
+@_primitive
+def at_most(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane where a <= b, which NaN never is. A scalar `b` is rounded to the type of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        passed = builder.fcmp_ordered("<=", values[0], _as_vector(context, builder, values[1], b, a))
+        return builder.zext(builder.bitcast(passed, ir.IntType(a.lanes)), _I64)
+
+    return types.int64(a, b), emit
+
+
+@_primitive
+def lowest_bit(_: Any, mask: Any) -> Any:
+    """The position of the lowest set bit of a mask that has one."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@_primitive
+def slide(_: Any, before: Any, vector: Any) -> Any:
+    """`vector` moved up one lane, with the last lane of `before` entering at the bottom."""
+    lanes = range(vector.lanes - 1, 2 * vector.lanes - 1)
+    return vector(before, vector), lambda _, builder, __, values: _shuffle(builder, values[0], values[1], lanes)
+
+
+def _reinterpreting(source: Any, target: Any) -> Any:
+    @_primitive
+    def reinterpret(_: Any, value: Any) -> Any:
+        is_vector = isinstance(value, VectorType)
+        result = VectorType(target, value.lanes) if is_vector else target
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.bitcast(values[0], context.get_value_type(result))
+
+        return result(value if is_vector else source), emit
+
+    return reinterpret
+
+
+to_bits = _reinterpreting(types.float64, types.int64)
+from_bits = _reinterpreting(types.int64, types.float64)
+
+
+def _call(builder: Any, name: str, vector: VectorType, values: Any) -> Any:
+    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+    full_name = f"llvm.{name}.v{vector.lanes}f{vector.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), values)
+
+
+@_primitive
+def _absolute(_: Any, a: Any) -> Any:
+    return a(a), lambda _, builder, __, values: _call(builder, "fabs", a, values)
+
+
+@overload(abs, strict=False)
+def _vector_abs(a: Any) -> Any:
+    return (lambda a: _absolute(a)) if isinstance(a, VectorType) else None
+
+
+def _define(function: Any, on_floats: str, on_integers: str) -> None:
+    """Give vectors a binary function: an LLVM instruction, or the comparison that picks the left operand."""
+
+    @_primitive
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pair = values[0], _as_vector(context, builder, values[1], b, a)
+            is_float = isinstance(a.dtype, types.Float)
+            name = on_floats if is_float else on_integers
+            if name in ("<", ">"):
+                return builder.select((builder.fcmp_ordered if is_float else builder.icmp_signed)(name, *pair), *pair)
+            return getattr(builder, name)(*pair)
+
+        return a(a, b), emit
+
+    @overload(function, jit_options={"forceinline": True}, strict=False)
+    def _(a: Any, b: Any) -> Any:
+        return (lambda a, b: apply(a, b)) if isinstance(a, VectorType) else None
+
+
+_define(operator.add, "fadd", "add")
+_define(operator.sub, "fsub", "sub")
+_define(operator.mul, "fmul", "mul")
+_define(operator.truediv, "fdiv", "sdiv")
+_define(operator.and_, "", "and_")
+_define(operator.or_, "", "or_")
+_define(operator.lshift, "", "shl")
+_define(operator.rshift, "", "ashr")
+_define(min, "<", "<")
+_define(max, ">", ">")

@@ -1,0 +1,1 @@
+"""Nearest-neighbour queries, classification and regression."""

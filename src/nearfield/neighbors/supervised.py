@@ -1,0 +1,139 @@
+"""What kNN classification and regression share: weights, and the choice of k."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+from sklearn.utils.validation import check_array, validate_data
+
+from nearfield.compute.arrays import Array, sample_rows, spans
+from nearfield.compute.threads import run, thread_count
+from nearfield.search.backend import Rows
+from nearfield.search.estimator import ARRAY_CHECKS, SearchEstimator, check_choice, check_count
+
+_TRIAL_ROWS = 50_000  # Rows that are left out in turn. More would barely change the choice of k.
+_CHUNK = 2**17  # Neighbours handled in one step.
+
+
+class SupervisedNeighbors(MultiOutputMixin, SearchEstimator, ABC):
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors, self.weights = n_neighbors, weights
+        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+
+    @abstractmethod
+    def _encode_target(self, y: Array) -> Array:
+        """The target as numbers, with one column for each output."""
+
+    @abstractmethod
+    def _merits(self, targets: Array, weights: Array, truth: Array) -> Array:
+        """For one output, how good each row's prediction is from its first 1, 2, ... neighbours."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Index the rows of X. They are not copied, so do not change them afterwards.
+
+        `sample_weight` multiplies a row's vote. Rows of weight 0 are never among the voting neighbours.
+        """
+        automatic = self.n_neighbors == "auto"
+        k = 5 if automatic else check_count(self.n_neighbors, "n_neighbors (unless 'auto')")
+        if not callable(self.weights):
+            check_choice(self.weights, "weights (unless a function)", ("uniform", "distance", None))
+        X, y = validate_data(self, X, y, multi_output=True, **ARRAY_CHECKS)
+        self._fit_voters(X, self._encode_target(y), _check_weights(sample_weight, len(y)), k)
+        self._voters.backend()
+        vars(self).pop("loo_scores_", None)
+        if automatic:
+            self.loo_scores_ = self._leave_one_out()
+            self._chosen_k = int(self.loo_scores_.argmax()) + 1 if len(self.loo_scores_) else 1
+        else:
+            self._chosen_k = k
+        return self
+
+    @property
+    def n_neighbors_(self) -> int:
+        chosen = self._chosen_k  # As in scikit-learn, a number set after `fit` takes effect at once.
+        return chosen if self.n_neighbors == "auto" else check_count(self.n_neighbors, "n_neighbors")
+
+    def _fit_voters(self, X: Rows, targets: Array, sample_weight: Array | None, k: int) -> None:
+        self._fit_index(X, k)
+        self._y, self._sample_weight = targets, sample_weight
+        self._voter_rows = np.arange(len(targets)) if sample_weight is None else np.flatnonzero(sample_weight)
+        self._voters = self._index.subset(self._voter_rows)
+
+    def _neighbours(self, X: Any) -> tuple[Array, Array]:
+        """The voting rows of each query, and their weights."""
+        queries = self._queries(X, getattr(self, "_voters", None))
+        if X is None and self._voters is not self._index:
+            raise ValueError("X=None needs every training row to vote, but some have a sample_weight of 0.")
+        distances, voters = self._voters.nearest(self.n_neighbors_, queries)
+        rows = voters if self._voters is self._index else self._voter_rows[voters]
+        weights = self._weigh(distances, rows)
+        if callable(self.weights) and not weights.any(axis=1).all():
+            raise ValueError("The weights function gave all neighbours of some query a weight of 0.")
+        return rows, weights
+
+    def _weigh(self, distances: Array, rows: Array) -> Array:
+        if callable(self.weights):
+            weights = np.array(np.broadcast_to(self.weights(distances), distances.shape), np.float64, order="C")
+            if not (np.isfinite(weights) & (weights >= 0)).all():
+                raise ValueError("The weights function must return finite numbers of at least 0.")
+        elif self.weights == "distance":
+            with np.errstate(divide="ignore"):
+                weights = 1 / distances
+            matched = distances[:, 0] == 0  # Exact matches outweigh everything else.
+            weights[matched] = distances[matched] == 0
+        else:
+            weights = np.ones(distances.shape)
+        return weights if self._sample_weight is None else weights * self._sample_weight[rows]
+
+    def _leave_one_out(self) -> Array:
+        """The score of every k from 1 up. The neighbours for each k are a prefix of those for the largest."""
+        count = len(self._voters)
+        largest = min(count - 1, min(max(50, 2 * math.isqrt(count)), 200))
+        if largest < 1:
+            return np.empty(0)
+        tried = sample_rows(count, _TRIAL_ROWS)
+        distances, voters = self._voters.nearest(largest, only=tried)
+        own = self._voter_rows[tried]
+        shares = np.ones(len(own)) if self._sample_weight is None else self._sample_weight[own]
+
+        def total(span: slice) -> Array:
+            merits = self._merits_for_every_k(distances[span], self._voter_rows[voters[span]], own[span])
+            return (merits * shares[span, None]).sum(axis=0)
+
+        return sum(run(total, spans(len(own), _CHUNK // largest), thread_count(self.n_jobs))) / shares.sum()
+
+    def _merits_for_every_k(self, distances: Array, rows: Array, own: Array) -> Array:
+        def first(k: int) -> Array:
+            weights = self._weigh(distances[:, :k], rows[:, :k])
+            return np.mean([self._merits(y[rows[:, :k]], weights, y[own]) for y in self._y.T], axis=0)
+
+        if callable(self.weights):  # A function may weigh a neighbour by the others, so prefixes do not serve.
+            return np.column_stack([first(k)[:, -1] for k in range(1, rows.shape[1] + 1)])
+        return first(rows.shape[1])
+
+
+def _check_weights(sample_weight: Any, count: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(count, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight")
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {count} rows.")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight must not be negative, and the weights must not all be zero.")
+    return weights

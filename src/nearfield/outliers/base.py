@@ -1,0 +1,67 @@
+"""What every detector has in common: scikit-learn's signs, and the threshold."""
+
+import warnings
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from nearfield.compute.arrays import Array
+
+
+class Detector(OutlierMixin, ABC):
+    """`outlier_scores_` and `_score` are higher for odder rows. scikit-learn's methods have the opposite sign."""
+
+    contamination: Any
+
+    @abstractmethod
+    def fit(self, X: Any, y: Any = None) -> Any: ...
+
+    @abstractmethod
+    def _score(self, X: Any) -> Array:
+        """Outlier scores of new rows."""
+
+    @abstractmethod
+    def _automatic_threshold(self) -> float:
+        """The highest score of an inlier, for `contamination="auto"`."""
+
+    def _check_contamination(self) -> None:
+        share = self.contamination
+        if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 0.5):
+            raise ValueError(f"contamination must be 'auto', or a share above 0 and up to 0.5, but is {share!r}.")
+
+    def _set_scores(self, scores: Array) -> None:
+        self.outlier_scores_ = scores
+        if self.contamination == "auto":
+            self.offset_ = -self._automatic_threshold()
+        else:
+            self.offset_ = float(np.percentile(-scores, 100 * self.contamination))
+
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """Fit, and label the training rows: -1 for an outlier, 1 for an inlier."""
+        self.fit(X)
+        return np.where(self.outlier_scores_ > -self.offset_, -1, 1)
+
+    def score_samples(self, X: Any) -> Array:
+        """Minus the outlier score of new rows: lower is odder."""
+        if X is None:
+            raise ValueError("X is None. The scores of the training rows are in outlier_scores_.")
+        return -self._score(X)
+
+    def decision_function(self, X: Any) -> Array:
+        """`score_samples` shifted so that outliers are negative."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """Label new rows: -1 for an outlier, 1 for an inlier."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+
+def usable_k(k: int, count: int) -> int:
+    """k, lowered with a warning to the number of other rows."""
+    if k >= count:
+        message = f"n_neighbors ({k}) is not below the number of rows ({count}), so {max(1, count - 1)} is used."
+        warnings.warn(message, stacklevel=3)
+    return max(1, min(k, count - 1))

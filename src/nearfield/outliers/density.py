@@ -1,0 +1,154 @@
+"""The computation behind LOF (Breunig, Kriegel, Ng and Sander 2000).
+
+    kdist(p)    the distance to the k-th nearest location other than p's own
+    N(p)        every other row within kdist(p), ties and duplicates included
+    reach(p, o) max(kdist(o), d(p, o))
+    lrd(p)      |N(p)| / sum of reach(p, o) over N(p)
+    LOF(p)      mean of lrd(o) / lrd(p) over N(p)
+
+Counting locations in kdist is the paper's own remedy for duplicates. Beyond the paper, distances that differ only
+by rounding are ties, and rows that close are one location. Each location is handled once, weighted by its rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from nearfield.compute.arrays import Array
+from nearfield.compute.jit import kernel
+from nearfield.compute.threads import run, thread_count
+from nearfield.search.backend import Rows
+from nearfield.search.block import Block
+from nearfield.search.duplicates import group_rows
+from nearfield.search.index import Index, too_few_distances
+from nearfield.search.metrics import BuiltIn
+from nearfield.search.rows import varying_columns
+
+_KEPT_PAIRS = 170_000_000  # 2 GB of neighbour lists.
+_OFF_THE_ONLY_LOCATION = 1 / np.finfo(np.float64).eps
+
+
+@dataclass
+class Density:
+    """A fitted LOF model, with one entry for each location."""
+
+    k: int
+    rows: Array  # The training row that stands for the location.
+    weights: Array  # How many rows lie there.
+    kdist: Array
+    lrd: Array
+    columns: Array  # Those that vary. Differences in the others are exact, however large their values.
+    usual_size: float  # Rows near zero are taken to carry the rounding of this size.
+
+
+class _Neighbourhoods:
+    """N(p) for every query, from one search.
+
+    The lists are kept for the later passes up to a number of entries that is linear in the queries. Any beyond
+    that are searched for again in each pass.
+    """
+
+    def __init__(self, index: Index, queries: Rows | None, k: int, sizes: Array) -> None:
+        self._index, self._queries = index, queries
+        self._blocks: list[Block] = []
+        self._dropped = np.zeros(len(sizes), bool)
+        self._room = min(len(sizes) * (2 * k + 32), _KEPT_PAIRS)
+        self._k, self._sizes = k, sizes
+        self.kdist, self._radii = np.empty(len(sizes)), np.empty(len(sizes))
+        self.twins: list[Array] = []  # Pairs of rows that are one location.
+        index.visit_nearest(self._keep, k + (queries is not None), queries, widen=self._widen)
+
+    def _widen(self, ids: Array, distances: Array) -> Array:
+        return self._index.metric.blur(distances, self._sizes[ids])
+
+    def _keep(self, block: Block) -> None:
+        ids, is_new = block.queries, self._queries is not None
+        touching = block.kth(1) <= self._widen(ids, np.zeros(len(ids)))
+        kdist = block.kth(np.minimum(self._k + (touching & is_new), len(self._index) - (not is_new)))
+        if np.isinf(kdist).any():
+            raise too_few_distances(self._k)
+        self.kdist[ids], self._radii[ids] = kdist, self._widen(ids, kdist)
+        if not is_new and touching.any():
+            self._note_twins(block.select(touching))
+        size = block.starts[-1]
+        if size > self._room:
+            self._dropped[ids] = True
+        else:
+            self._room -= size
+            self._blocks.append(block._replace(rows=block.rows[:size].copy(), distances=block.distances[:size].copy()))
+
+    def _note_twins(self, block: Block) -> None:
+        owners = np.repeat(block.queries, np.diff(block.starts))
+        close = block.distances <= self._widen(owners, np.zeros(len(owners)))
+        lowest = np.minimum.reduceat(np.where(close, block.rows, len(self._index)), block.starts[:-1])
+        self.twins.append(np.stack([block.queries, lowest]))
+
+    def mean(self, values: Array, weights: Array, at_least_distance: bool) -> Array:
+        """The mean of values[o] over N(p), each raised to d(p, o) if asked."""
+        means, is_own = np.empty(len(self.kdist)), self._queries is None
+
+        def add(block: Block) -> None:
+            _weighted_means(block, self._radii, values, weights, at_least_distance, is_own, means)
+
+        run(add, self._blocks, thread_count(self._index.n_jobs))
+        if self._dropped.any():
+            self._index.visit_within(add, self._radii, self._queries, np.flatnonzero(self._dropped))
+        return means
+
+
+@kernel
+def _weighted_means(
+    block: Block, radii: Array, values: Array, weights: Array, at_least_distance: bool, is_own: bool, means: Array
+) -> None:
+    for i in range(len(block.queries)):
+        query = block.queries[i]
+        count = weights[query] - 1 if is_own else 0  # A row's duplicates are its neighbours too.
+        total = count * values[query] if count else 0.0
+        for at in range(block.starts[i], block.starts[i + 1]):
+            row, distance = block.rows[at], block.distances[at]
+            if distance > radii[query]:
+                break
+            total += weights[row] * (max(values[row], distance) if at_least_distance else values[row])
+            count += weights[row]
+        means[query] = total / count
+
+
+def fit_density(index: Index, k: int) -> tuple[Density, Index, Array]:
+    """The model, the index of its locations, and each row's LOF."""
+    rows, location_of = group_rows(index.points) if isinstance(index.metric, BuiltIn) else (np.arange(len(index)),) * 2
+    columns = varying_columns(index.points)
+    sizes = index.metric.sizes(index.points, columns)[rows]
+    usual_size = float(np.median(sizes))
+    np.maximum(sizes, usual_size, out=sizes)
+    while len(rows) > 1:
+        locations = index.subset(rows)
+        found = _Neighbourhoods(locations, None, k, sizes)
+        if not found.twins:
+            weights = np.bincount(location_of).astype(np.int32)
+            lrd = 1 / found.mean(found.kdist, weights, at_least_distance=True)
+            factors = found.mean(lrd, weights, at_least_distance=False) / lrd
+            return Density(k, rows, weights, found.kdist, lrd, columns, usual_size), locations, factors[location_of]
+        kept, merged = _merge(np.hstack(found.twins), len(rows))
+        rows, sizes, location_of = rows[kept], sizes[kept], merged[location_of]
+        del found
+    single = Density(k, rows, np.array([len(index)], np.int32), np.zeros(1), np.ones(1), columns, usual_size)
+    return single, index.subset(rows), np.ones(len(index))
+
+
+def _merge(pairs: Array, count: int) -> tuple[Array, Array]:
+    """The first location of each connected group, ascending, and the new number of every location."""
+    graph = sparse.coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(count, count))
+    groups = connected_components(graph, directed=False)[1]
+    return np.unique(np.unique(groups, return_index=True)[1][groups], return_inverse=True)
+
+
+def score_new(density: Density, locations: Index, queries: Rows) -> Array:
+    """LOF of new rows against the fixed kdist and lrd of the training rows."""
+    sizes = np.maximum(locations.metric.sizes(queries, density.columns), density.usual_size)
+    found = _Neighbourhoods(locations, queries, density.k, sizes)
+    if len(locations) == 1:  # Its density is infinite, so any other place is as odd as can be.
+        return np.where(found.kdist <= locations.metric.blur(np.zeros(len(sizes)), sizes), 1.0, _OFF_THE_ONLY_LOCATION)
+    reach = found.mean(density.kdist, density.weights, at_least_distance=True)
+    return found.mean(density.lrd, density.weights, at_least_distance=False) * reach

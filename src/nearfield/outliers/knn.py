@@ -1,0 +1,91 @@
+"""Outliers by their distance to the nearest rows (Ramaswamy et al. 2000; Angiulli and Pizzuti 2002)."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from nearfield.compute.arrays import Array
+from nearfield.outliers.base import Detector, usable_k
+from nearfield.search.backend import Rows
+from nearfield.search.block import Block
+from nearfield.search.estimator import SearchEstimator, check_choice, check_count
+from nearfield.search.index import too_few_distances
+
+_SUMMARIES: dict[str, Any] = {"largest": np.max, "mean": np.mean, "median": np.median}
+
+
+class KNNOutlierDetector(Detector, SearchEstimator):
+    """Scores a row by its distances to its k nearest other rows.
+
+    A new row that equals a training row is taken for that row, so `fit(X).predict(X)` is `fit_predict(X)`.
+
+    Parameters
+    ----------
+    n_neighbors : int
+    method : {"largest", "mean", "median"}
+        How the k distances become one score.
+    contamination : "auto" or float
+        The share of training rows to flag. "auto" flags scores more than three interquartile ranges above the
+        third quartile.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    outlier_scores_ : ndarray
+        The training rows' scores, in the units of the metric. Higher is odder.
+    offset_ : float
+        Minus the highest score of an inlier.
+    n_neighbors_ : int
+        The k in use.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        method: str = "largest",
+        contamination: float | str = "auto",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors, self.method, self.contamination = n_neighbors, method, contamination
+        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Score the rows of X. They are not copied, so do not change them afterwards."""
+        k = check_count(self.n_neighbors, "n_neighbors")
+        check_choice(self.method, "method", tuple(_SUMMARIES))
+        self._check_contamination()
+        self._fit_index(self._validate(X, reset=True), k)
+        if self.n_samples_fit_ < 2:
+            raise ValueError("Distances to other rows need at least 2 rows, but X has 1 sample.")
+        self.n_neighbors_ = usable_k(k, self.n_samples_fit_)
+        self._set_scores(self._summarise(None))
+        return self
+
+    def _score(self, X: Any) -> Array:
+        return self._summarise(self._queries(X))
+
+    def _summarise(self, queries: Rows | None) -> Array:
+        k, is_new = self.n_neighbors_, queries is not None
+        scores = np.empty(len(self._index) if queries is None else queries.shape[0])
+
+        def keep(block: Block) -> None:
+            skipped = (block.kth(1) == 0) & is_new
+            if np.isinf(block.kth(k + skipped)).any():
+                raise too_few_distances(k)
+            distances = block.distances[(block.starts[:-1] + skipped)[:, None] + np.arange(k)]
+            scores[block.queries] = _SUMMARIES[self.method](distances, axis=1)
+
+        self._index.visit_nearest(keep, k + is_new, queries)
+        return scores
+
+    def _automatic_threshold(self) -> float:
+        low, high = np.percentile(self.outlier_scores_, [25, 75])
+        return float(high + 3 * (high - low)) * (1 + 1e-9)  # On a regular grid, rounding must not decide.

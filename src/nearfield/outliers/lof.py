@@ -1,0 +1,98 @@
+"""The local outlier factor, as an estimator. `density` has the definitions."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from sklearn.utils.metaestimators import available_if
+
+from nearfield.compute.arrays import Array
+from nearfield.outliers.base import Detector, usable_k
+from nearfield.outliers.density import fit_density, score_new
+from nearfield.search.estimator import SearchEstimator, check_choice, check_count
+
+
+def _only_with(novelty: bool, advice: str) -> Callable[..., Any]:
+    def check(model: "LocalOutlierFactor") -> bool:
+        if bool(model.novelty) != novelty:
+            raise AttributeError(f"This method needs novelty={novelty}. {advice}")
+        return True
+
+    return available_if(check)
+
+
+_for_new_rows = _only_with(True, "For the training rows, use fit_predict or outlier_scores_.")
+_for_training_rows = _only_with(False, "With novelty=True, call fit and then predict on new rows.")
+
+
+class LocalOutlierFactor(Detector, SearchEstimator):
+    """Scores a row by how much sparser its surroundings are than its neighbours'. About 1 is ordinary.
+
+    Without ties or duplicates the scores equal scikit-learn's. With them they stay finite, and do not depend on
+    the order of the rows.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        Counted in distinct locations.
+    contamination : "auto" or float
+        The share of training rows to flag. "auto" flags scores above 1.5.
+    novelty : bool
+        True offers `predict`, `decision_function` and `score_samples` for new rows, in place of `fit_predict`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    outlier_scores_ : ndarray
+        The training rows' LOF. Higher is odder.
+    negative_outlier_factor_ : ndarray
+        Minus `outlier_scores_`.
+    offset_ : float
+        Minus the highest score of an inlier.
+    n_neighbors_ : int
+        The k in use.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        contamination: float | str = "auto",
+        novelty: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors, self.contamination, self.novelty = n_neighbors, contamination, novelty
+        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Score the rows of X. They are not copied, so do not change them afterwards."""
+        k = check_count(self.n_neighbors, "n_neighbors")
+        check_choice(self.novelty, "novelty", (False, True))
+        self._check_contamination()
+        self._fit_index(self._validate(X, reset=True), k)
+        self.n_neighbors_ = usable_k(k, self.n_samples_fit_)
+        self._density, self._locations, scores = fit_density(self._index, self.n_neighbors_)
+        self._set_scores(scores)
+        return self
+
+    def _set_scores(self, scores: Array) -> None:
+        super()._set_scores(scores)
+        self.negative_outlier_factor_ = -scores
+
+    def _automatic_threshold(self) -> float:
+        return 1.5
+
+    def _score(self, X: Any) -> Array:
+        queries = self._queries(X, getattr(self, "_locations", None))
+        return score_new(self._density, self._locations, queries)
+
+    fit_predict = _for_training_rows(Detector.fit_predict)
+    score_samples = _for_new_rows(Detector.score_samples)
+    decision_function = _for_new_rows(Detector.decision_function)
+    predict = _for_new_rows(Detector.predict)

@@ -1,0 +1,1 @@
+"""Exact neighbour search behind one `Index`."""

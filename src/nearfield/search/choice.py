@@ -1,0 +1,61 @@
+"""Chooses the back end. All give the same answers, so this is about speed alone."""
+
+from functools import partial
+
+import numpy as np
+
+from nearfield.compute.arrays import Array, sample_rows
+from nearfield.search.backend import Backend, Rows
+from nearfield.search.boxes import LEAF
+from nearfield.search.distances import Euclidean
+from nearfield.search.duplicates import Grouped, has_many_copies
+from nearfield.search.inverted import Inverted
+from nearfield.search.metrics import BuiltIn, Metric, Sphere
+from nearfield.search.pairwise import Pairwise
+from nearfield.search.rows import subset, take
+from nearfield.search.scan import MAX_COLUMNS, Scan
+from nearfield.search.tree import GROUP, Tree
+
+_NARROW = 5  # Up to this many columns the tree wins whatever the data.
+_FEW_ROWS = 2048  # Below this, trying the tree costs more than it can save.
+_TREE_SHARE = 0.2  # The tree pays while it scores less than this share of the rows.
+_HOPELESS_SHARE = 0.8
+
+
+def choose_backend(points: Rows, metric: Metric, algorithm: str, k: int, threads: int) -> Backend:
+    if not isinstance(metric, BuiltIn):
+        return Pairwise(points, metric)
+    choose = partial(_for_distinct_rows, metric=metric, algorithm=algorithm, k=k, threads=threads)
+    return Grouped(points, choose) if has_many_copies(points) else choose(points)
+
+
+def _for_distinct_rows(points: Rows, metric: BuiltIn, algorithm: str, k: int, threads: int) -> Backend:
+    if not isinstance(points, np.ndarray):
+        return Inverted(points, metric)
+    count, columns = points.shape
+    if algorithm in ("kd_tree", "ball_tree") or not isinstance(metric.norm, Euclidean) or columns > MAX_COLUMNS:
+        return Tree(points, metric, threads)
+    if algorithm == "brute":
+        return Scan(points, metric, threads)
+    if columns <= _NARROW or isinstance(metric, Sphere):
+        return Tree(points, metric, threads)
+    return (count >= _FEW_ROWS and _paying_tree(points, metric, k, threads)) or Scan(points, metric, threads)
+
+
+def _paying_tree(points: Array, metric: BuiltIn, k: int, threads: int) -> Tree | None:
+    """Try a tree on a sample first: wide data that it cannot prune is spared the full build."""
+    sample = subset(points, sample_rows(len(points), max(512, len(points) // 16)))
+    if _scored_share(Tree(sample, metric, threads), 2) > _HOPELESS_SHARE:
+        return None
+    tree = Tree(points, metric, threads)
+    return tree if _scored_share(tree, min(k + 1, 64)) < _TREE_SHARE else None
+
+
+def _scored_share(tree: Tree, k: int) -> float:
+    """The tree's work for a few groups of its own rows, as a share of scoring every row."""
+    count = len(tree.points)
+    groups = min(max(count // 2048, 2), 8)
+    firsts = (2 * np.arange(groups) + 1) * (count // GROUP) // (2 * groups) * GROUP
+    ids = tree.order(tree.points, 1)[(firsts[:, None] + np.arange(GROUP)).ravel()]
+    batch = take(tree.points, ids)
+    return tree.sift(batch, tree.shortlist(batch, k)) * LEAF / (len(ids) * count)

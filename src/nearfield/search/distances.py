@@ -1,0 +1,144 @@
+"""The definition of each built-in distance: float64, from coordinate differences, summed left to right.
+
+No step is fused or reordered, so dense and sparse rows give the same bits. Each formula is a named tuple
+because kernels are specialised on its class.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import nearfield.compute.elementary  # noqa: F401 (gives vectors their `**`)
+from nearfield.compute.arrays import Array
+from nearfield.compute.jit import generic
+
+
+class Euclidean(NamedTuple):
+    p: float = 2.0
+
+
+class Manhattan(NamedTuple):
+    p: float = 1.0
+
+
+class Chebyshev(NamedTuple):
+    p: float = 1.0  # The power of the distance that `fold` arrives at.
+
+
+class Minkowski(NamedTuple):
+    p: float
+
+
+class Cosine(NamedTuple):
+    """Between unit rows. A last, extra column is 1 for rows that were zero."""
+
+    p: float = 2.0
+
+
+class GreatCircle(NamedTuple):
+    """Between rows of latitude, longitude and the cosine of the latitude."""
+
+    radians_per_unit: float
+    radius: float
+
+
+class SparseRows(NamedTuple):
+    """The arrays of a CSR matrix with sorted columns."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    width: int
+
+
+Norm = Euclidean | Manhattan | Chebyshev | Minkowski
+Formula = Norm | Cosine | GreatCircle
+
+
+@generic
+def fold(norm: Any, total: Any, difference: Any) -> Any:
+    """Take one more coordinate into a running total. Works on scalars and on vectors."""
+    return total + difference * difference
+
+
+@fold.register(Manhattan)
+def _fold_manhattan(norm: Any, total: Any, difference: Any) -> Any:
+    return total + abs(difference)
+
+
+@fold.register(Chebyshev)
+def _fold_chebyshev(norm: Any, total: Any, difference: Any) -> Any:
+    return max(total, abs(difference))
+
+
+@fold.register(Minkowski)
+def _fold_minkowski(norm: Any, total: Any, difference: Any) -> Any:
+    return total + abs(difference) ** norm.p
+
+
+@generic
+def folded(a: Any, i: int, b: Any, j: int, norm: Any, unit: float) -> float:
+    """`fold` over the differences of a[i] and b[j], counted in `unit`."""
+    total = 0.0
+    for column in range(a.shape[1]):
+        total = fold(norm, total, (np.float64(a[i, column]) - np.float64(b[j, column])) / unit)
+    return total
+
+
+@folded.register(SparseRows)
+def _sparse_folded(a: Any, i: int, b: Any, j: int, norm: Any, unit: float) -> float:
+    total, at_a, at_b = 0.0, a.starts[i], b.starts[j]
+    while at_a < a.starts[i + 1] or at_b < b.starts[j + 1]:
+        column_a = a.columns[at_a] if at_a < a.starts[i + 1] else a.width
+        column_b = b.columns[at_b] if at_b < b.starts[j + 1] else a.width
+        x = a.values[at_a] if column_a <= column_b else 0.0
+        y = b.values[at_b] if column_b <= column_a else 0.0
+        total = fold(norm, total, (x - y) / unit)
+        at_a += column_a <= column_b
+        at_b += column_b <= column_a
+    return total
+
+
+@generic
+def _was_zero(rows: Any, i: int) -> bool:
+    return rows[i, rows.shape[1] - 1] != 0
+
+
+@_was_zero.register(SparseRows)
+def _sparse_was_zero(rows: Any, i: int) -> bool:
+    return rows.columns[rows.starts[i + 1] - 1] == rows.width - 1
+
+
+@generic
+def distance(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
+    """The distance from a[i] to b[j]."""
+    return folded(a, i, b, j, formula, 1.0)
+
+
+@distance.register(Euclidean)
+def _euclidean(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
+    return math.sqrt(folded(a, i, b, j, formula, 1.0))
+
+
+@distance.register(Minkowski)
+def _minkowski(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
+    total = folded(a, i, b, j, formula, 1.0)
+    if 1e-280 < total < math.inf:
+        return total ** (1 / formula.p)
+    # A high power overflowed or vanished. Relative to the largest difference it can do neither.
+    unit = folded(a, i, b, j, Chebyshev(1.0), 1.0)
+    return unit * folded(a, i, b, j, formula, unit) ** (1 / formula.p) if unit else 0.0
+
+
+@distance.register(Cosine)
+def _cosine(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
+    return 1.0 if _was_zero(a, i) or _was_zero(b, j) else folded(a, i, b, j, formula, 1.0) / 2
+
+
+@distance.register(GreatCircle)
+def _great_circle(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
+    north = math.sin((a[i, 0] - b[j, 0]) * formula.radians_per_unit / 2)
+    east = math.sin((a[i, 1] - b[j, 1]) * formula.radians_per_unit / 2)
+    haversine = north * north + a[i, 2] * b[j, 2] * (east * east)
+    return 2 * formula.radius * math.asin(math.sqrt(min(max(haversine, 0.0), 1.0)))

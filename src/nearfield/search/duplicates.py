@@ -1,0 +1,132 @@
+"""Groups equal rows, and searches each group once. Otherwise m copies of a row would cost m^2 comparisons."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearfield.compute.arrays import Array, sample_rows, spans
+from nearfield.compute.jit import generic, inline, kernel
+from nearfield.compute.simd import to_bits
+from nearfield.search.backend import Backend, Rows
+from nearfield.search.block import Block, Visitor, Widener, bounded_parts, runs, sorted_block, starts_of
+from nearfield.search.distances import Chebyshev, SparseRows, folded
+from nearfield.search.rows import kernel_rows, subset
+
+
+def group_rows(points: Rows) -> tuple[Array, Array]:
+    """The first row of each group of equal rows, ascending, and each row's group."""
+    count = points.shape[0]
+    table = np.full(2 << count.bit_length(), -1, np.int32)
+    leaders, rows = np.empty(count, np.int32), kernel_rows(points)
+    for span in spans(count, max(1, 2**21 * count // max(points.size, count))):
+        _find_leaders(rows, span.start, span.stop, table, leaders)
+    leading = leaders == np.arange(count, dtype=np.int32)
+    return np.flatnonzero(leading), (leading.cumsum(dtype=np.int32) - 1)[leaders]
+
+
+def has_many_copies(points: Rows) -> bool:
+    """Whether the average row has more than about two copies, judged by the equal pairs in a sample."""
+    count = points.shape[0]
+    if count < 1024:
+        return False
+    size = int(8 * count**0.5)
+    copies = np.bincount(group_rows(subset(points, sample_rows(count, size)))[1])
+    return bool(copies @ (copies - 1) * count / size**2 > 2)
+
+
+@inline
+def _mix(state: int, bits: int) -> int:
+    state = (state ^ bits ^ bits >> 32) * 0x2545F4914F6CDD1D
+    return state ^ state >> 29
+
+
+@generic
+def _hash(rows: Any, row: int) -> int:
+    state = 1
+    for column in range(rows.shape[1]):
+        state = _mix(state, to_bits(rows[row, column] + 0.0))  # Adding zero turns -0.0 into 0.0.
+    return state
+
+
+@_hash.register(SparseRows)
+def _sparse_hash(rows: Any, row: int) -> int:
+    state = 1
+    for at in range(rows.starts[row], rows.starts[row + 1]):
+        state = _mix(_mix(state, rows.columns[at]), to_bits(rows.values[at]))
+    return state
+
+
+@kernel
+def _find_leaders(rows: Any, start: int, stop: int, table: Array, leaders: Array) -> None:
+    last = len(table) - 1
+    for row in range(start, stop):
+        slot = _mix(_hash(rows, row), 0) & last
+        while table[slot] >= 0 and folded(rows, row, rows, table[slot], Chebyshev(1.0), 1.0) != 0:
+            slot = slot + 1 & last
+        if table[slot] < 0:
+            table[slot] = row
+        leaders[row] = table[slot]
+
+
+class Grouped(Backend):
+    """Searches the first row of each group, and puts the copies back into the answers.
+
+    Groups are ordered as their first rows are, so the k nearest groups hold the k nearest rows.
+    """
+
+    def __init__(self, points: Rows, make_backend: Callable[[Rows], Backend]) -> None:
+        firsts, groups = group_rows(points)
+        self._inner = make_backend(subset(points, firsts))
+        self._members = np.argsort(groups, kind="stable").astype(np.int32)
+        self._sizes = np.bincount(groups)
+        self._starts = starts_of(self._sizes)
+        self.name = self._inner.name
+
+    def order(self, queries: Rows, threads: int) -> Array:
+        return self._inner.order(queries, threads)
+
+    def batch_size(self, count: int, k: int) -> int:
+        return self._inner.batch_size(count, k)
+
+    def nearest(self, queries: Rows, ids: Array, k: int, widen: Widener | None, visit: Visitor) -> None:
+        def expand(block: Block) -> None:
+            if widen:
+                return self._expand(block, visit)
+            starts = np.arange(len(block.queries) + 1) * k
+            lists = Block(block.queries, starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
+            _first_members(block, self._members, self._starts, lists)
+            visit(lists)
+
+        self._inner.nearest(queries, ids, min(k, len(self._sizes)), widen, expand)
+
+    def within(self, queries: Rows, ids: Array, radii: Array, visit: Visitor) -> None:
+        self._inner.within(queries, ids, radii, lambda block: self._expand(block, visit))
+
+    def _expand(self, block: Block, visit: Visitor) -> None:
+        counts = np.diff(starts_of(self._sizes[block.rows[: block.starts[-1]]])[block.starts])
+        for span in bounded_parts(counts):
+            part = block.select(span)
+            sizes = self._sizes[part.rows]
+            rows = self._members[runs(self._starts[part.rows], sizes)]
+            visit(sorted_block(part.queries, counts[span], rows, np.repeat(part.distances, sizes)))
+
+
+@kernel
+def _first_members(groups: Block, members: Array, starts: Array, lists: Block) -> None:
+    """Fill lists of equal length with the first members of the groups, by distance and then by row."""
+    for query in range(len(groups.queries)):
+        first, stop = lists.starts[query], lists.starts[query + 1]
+        end = first
+        for entry in range(groups.starts[query], groups.starts[query + 1]):
+            group, value = groups.rows[entry], groups.distances[entry]
+            for member in range(starts[group], starts[group + 1]):
+                row, at = members[member], end
+                while at > first and lists.distances[at - 1] == value and lists.rows[at - 1] > row:
+                    if at < stop:
+                        lists.rows[at], lists.distances[at] = lists.rows[at - 1], value
+                    at -= 1
+                if at == stop:
+                    break
+                lists.rows[at], lists.distances[at] = row, value
+                end = min(end + 1, stop)

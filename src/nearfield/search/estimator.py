@@ -1,0 +1,110 @@
+"""What every estimator that searches its training rows has in common."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import sklearn
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearfield.compute.arrays import Array
+from nearfield.search.backend import Rows
+from nearfield.search.index import Index
+from nearfield.search.metrics import resolve
+
+# The metric checks for NaN and infinity itself, and says where they are.
+ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
+
+
+def check_count(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, but is {value!r}.")
+    return int(value)
+
+
+def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
+
+
+def neighbour_graph(mode: str, distances: Array, rows: Array, starts: Array, width: int) -> Any:
+    values = distances if mode == "distance" else np.ones(len(rows))
+    kind = sparse.csr_array if sklearn.get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
+    return kind((values, rows, starts), shape=(len(starts) - 1, width))
+
+
+class SearchEstimator(BaseEstimator):
+    """Subclasses take scikit-learn's search parameters, and call `_fit_index` with validated rows."""
+
+    n_neighbors: Any
+    algorithm: str
+    leaf_size: int
+    metric: Any
+    p: float | None
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    def _validate(self, X: Any, reset: bool) -> Rows:
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        if is_plain and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_):
+            self.n_features_in_: int = X.shape[1]
+            return X  # scikit-learn's checks would take longer than a small search.
+        return validate_data(self, X, reset=reset, **ARRAY_CHECKS)
+
+    def _fit_index(self, X: Rows, k: int) -> None:
+        check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "ball_tree", "brute"))
+        check_count(self.leaf_size, "leaf_size")
+        metric = resolve(self.metric, self.p, self.metric_params)
+        self._index = Index(X, metric, self.algorithm, k, self.n_jobs)
+        self._fit_X = X
+        self.n_samples_fit_ = X.shape[0]
+        self.effective_metric_ = metric.name if self.metric == "minkowski" else self.metric
+        self.effective_metric_params_ = metric.params
+
+    def _queries(self, X: Any, index: Index | None = None) -> Rows | None:
+        if not hasattr(self, "_index"):
+            check_is_fitted(self, "_index")
+        index = self._index if index is None else index
+        index.n_jobs = self.n_jobs
+        return None if X is None else index.prepare(self._validate(X, reset=False))
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """Find the nearest training rows. Rows at equal distance come in row order.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, optional
+            The queries. By default the training rows, none of which is then its own neighbour.
+        n_neighbors : int, optional
+            By default the estimator's own.
+        return_distance : bool
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only with `return_distance`.
+        indices : ndarray of shape (n_queries, n_neighbors)
+        """
+        queries = self._queries(X)
+        k = self._default_k() if n_neighbors is None else n_neighbors
+        distances, rows = self._index.nearest(check_count(k, "n_neighbors"), queries)
+        return (distances, rows) if return_distance else rows
+
+    def _default_k(self) -> int:
+        return self.n_neighbors_
+
+    def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
+        """`kneighbors` as a sparse matrix of ones, or of distances with `mode="distance"`."""
+        check_choice(mode, "mode", ("connectivity", "distance"))
+        distances, rows = self.kneighbors(X, n_neighbors)
+        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        return neighbour_graph(mode, distances.ravel(), rows.ravel(), starts, self.n_samples_fit_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags

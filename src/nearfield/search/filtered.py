@@ -1,0 +1,142 @@
+"""Exact search in two steps: a cheap score discards most rows, and the true distance decides among the rest.
+
+Exactness rests on one promise, that no row within a distance scores above `reach` of that distance. A query
+whose shortlist does not cover the reach of its k-th neighbour, as happens with many ties, is searched again
+by radius.
+"""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from nearfield.compute.arrays import Array, round_up
+from nearfield.compute.jit import kernel
+from nearfield.search.backend import Backend, Rows
+from nearfield.search.block import MAX_PAIRS, Block, Visitor, Widener, bounded_parts, sort_lists, starts_of
+from nearfield.search.distances import Formula, distance
+from nearfield.search.metrics import BuiltIn
+from nearfield.search.rows import kernel_rows, take
+from nearfield.search.shortlist import (
+    EMPTY,
+    KEY_ERROR,
+    ROW_MASK,
+    Shortlist,
+    for_limits,
+    for_nearest,
+    list_width,
+    score_of,
+)
+
+_TASK_COST = 2**20  # Less work than this, in about tenths of a nanosecond, is not worth waking a thread for.
+_BATCH_KEYS = 2**17  # The shortlists of one batch should stay in cache.
+
+
+class Filtered(Backend):
+    group = 1  # Batches are multiples of this,
+    largest_batch = 2048  # and no larger than this.
+    spare = 3  # Slots after the k-th, which hold near ties.
+    error = 0.0  # Of a score, relative to the score plus the query's `magnitude`.
+
+    def __init__(self, points: Rows, metric: BuiltIn, query_cost: float) -> None:
+        self.points, self.metric, self._query_cost = points, metric, query_cost
+        self._exact_points = kernel_rows(points)
+
+    @abstractmethod
+    def sift(self, batch: Rows, shortlist: Shortlist) -> Any:
+        """Offer the shortlist every row that scores within a query's limit."""
+
+    def reach(self, distances: Array) -> Array:
+        return self.metric.reach(distances)
+
+    def magnitudes(self, batch: Rows) -> Array:
+        """What the absolute part of each query's rounding error is proportional to."""
+        return np.zeros(batch.shape[0])
+
+    def batch_size(self, count: int, k: int) -> int:
+        wanted = max(count / 16, _TASK_COST / (self._query_cost + 500 * k))
+        largest = min(self.largest_batch, _BATCH_KEYS // list_width(k, self.spare))
+        return round_up(max(1, int(min(wanted, largest))), self.group)
+
+    def shortlist(self, batch: Rows, k: int) -> Shortlist:
+        growth = 1 + 4 * (KEY_ERROR + self.error + self.metric.error)
+        slack = 4 * self.error * self.magnitudes(batch) + 1e6 * self._floor()
+        return for_nearest(k, list_width(k, self.spare), growth, slack)
+
+    def _floor(self) -> float:
+        return float(self.reach(np.zeros(1))[0])
+
+    def nearest(self, queries: Rows, ids: Array, k: int, widen: Widener | None, visit: Visitor) -> None:
+        count, columns = self.points.shape
+        if k * k > 5 * count * (columns + 30):  # Sorted insertion would cost more than measuring every row.
+            return self.within(queries, ids, np.full(len(ids), np.inf), visit)
+        batch = take(queries, ids)
+        shortlist = self.shortlist(batch, k)
+        self.sift(batch, shortlist)
+        block = Block(ids, np.zeros(len(ids) + 1, np.int64), *_pair_arrays(shortlist.keys.size))
+        horizons = np.empty(len(ids))
+        _unpack(shortlist, block, horizons)
+        radii = self._confirm(batch, block, np.full(len(ids), np.inf)).kth(k)
+        if widen:
+            radii = widen(ids, radii)
+        sure = self.reach(radii) < horizons
+        if sure.all():
+            return visit(block)
+        if sure.any():
+            visit(block.select(sure))
+        self.within(queries, ids[~sure], radii[~sure], visit)
+
+    def within(self, queries: Rows, ids: Array, radii: Array, visit: Visitor) -> None:
+        batch = take(queries, ids)
+        capacity = self.points.shape[0] * len(ids)
+        shortlist = for_limits(self.reach(radii), capacity if len(ids) == 1 else min(capacity, MAX_PAIRS))
+        self.sift(batch, shortlist)
+        counts, total = shortlist.counts[:-1], shortlist.counts[-1]
+        if total > len(shortlist.log):
+            for part in bounded_parts(counts):
+                self.within(queries, ids[part], radii[part], visit)
+            return
+        keys = shortlist.log[:total]
+        keys.sort()
+        keys &= ROW_MASK
+        visit(self._confirm(batch, Block(ids, starts_of(counts), keys.astype(np.int32), np.empty(total)), radii))
+
+    def _confirm(self, batch: Rows, block: Block, radii: Array) -> Block:
+        _measure(self.metric.formula, kernel_rows(batch), self._exact_points, radii, block)
+        sort_lists(block)
+        return block
+
+
+def _pair_arrays(size: int) -> tuple[Array, Array]:
+    return np.empty(size, np.int32), np.empty(size)
+
+
+@kernel
+def _unpack(shortlist: Shortlist, block: Block, horizons: Array) -> None:
+    """Copy out the candidates that still pass. They include every row that scores below the query's horizon."""
+    keys, used = shortlist.keys, 0
+    for query in range(len(keys)):
+        limit = shortlist.limits[query]
+        for slot in range(keys.shape[1]):
+            key = keys[query, slot]
+            if key == EMPTY or score_of(key) > limit:
+                break
+            block.rows[used] = key & ROW_MASK
+            used += 1
+        block.starts[query + 1] = used
+        horizons[query] = min(limit, score_of(keys[query, keys.shape[1] - 1]))
+
+
+@kernel
+def _measure(formula: Formula, batch: Any, points: Any, radii: Array, block: Block) -> None:
+    """Fill in the true distances, and drop the rows that turn out to lie beyond the radius."""
+    kept = start = 0
+    for query in range(len(radii)):
+        stop = block.starts[query + 1]
+        for at in range(start, stop):
+            row = block.rows[at]
+            value = distance(formula, batch, query, points, np.uint32(row))
+            if value <= radii[query]:
+                block.rows[kept], block.distances[kept] = row, value
+                kept += 1
+        block.starts[query + 1], start = kept, stop

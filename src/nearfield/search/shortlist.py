@@ -1,0 +1,125 @@
+"""Collects the rows whose cheap score is low enough that they may be neighbours.
+
+A candidate is one int64 key, with the score in the high bits and the row in the low ones, so that a single
+integer comparison orders two candidates. There are two modes:
+
+- k > 0: each query keeps its lowest keys in a sorted list, and its limit follows the k-th of them down.
+- k = 0: limits are fixed, and every candidate goes to one log, with its query in the highest bits.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfield.compute.arrays import Array, aligned, round_up
+from nearfield.compute.jit import inline
+from nearfield.compute.simd import from_bits, load, lowest_bit, slide, splat, store, to_bits
+
+ROW_BITS = 31
+ROW_MASK = 2**ROW_BITS - 1
+QUERY_SHIFT = 51
+MAX_QUERIES = 2 ** (63 - QUERY_SHIFT)
+EMPTY = int(np.array(np.inf).view(np.int64)) | ROW_MASK
+KEY_ERROR = 2.0 ** (ROW_BITS - 52)  # A key's score is rounded down, by less than this share.
+
+_RANKS = 2.0 ** (QUERY_SHIFT - ROW_BITS) - 1
+_STEP = 16
+_PADDING = 32  # Kernels read the limits of whole groups of queries.
+
+
+class Shortlist(NamedTuple):
+    k: int
+    keys: Array
+    limits: Array
+    growth: float  # A limit is the k-th score * growth + slack.
+    slack: Array
+    counts: Array  # Candidates of each query, and then of all. Counting goes on when the log is full.
+    log: Array
+
+
+def list_width(k: int, spare: int) -> int:
+    return round_up(k + spare, _STEP)
+
+
+def for_nearest(k: int, width: int, growth: float, slack: Array) -> Shortlist:
+    keys = aligned((len(slack), width), np.int64)
+    keys.fill(EMPTY)
+    unused = np.empty(0, np.int64)
+    return Shortlist(k, keys, _padded(len(slack), np.inf), growth, slack, unused, unused)
+
+
+def for_limits(limits: Array, capacity: int) -> Shortlist:
+    counts, log = np.zeros(len(limits) + 1, np.int64), np.empty(capacity, np.int64)
+    return Shortlist(0, np.empty((0, 0), np.int64), _padded(len(limits), limits), 1.0, np.empty(0), counts, log)
+
+
+def _padded(count: int, values: Any) -> Array:
+    limits = np.full(count + _PADDING, np.nan)
+    limits[:count] = values
+    return limits
+
+
+@inline
+def score_of(key: int) -> float:
+    return from_bits(key & ~ROW_MASK)
+
+
+@inline
+def _key(score: float, row: int) -> int:
+    return (max(to_bits(score), 0) & ~ROW_MASK) | row
+
+
+@inline
+def _insert(keys: Array, query: int, key: int) -> None:
+    """From the top of the list down, each slot takes the middle one of itself, the slot below and the key."""
+    first = query * keys.shape[1]
+    at = keys.shape[1] - _STEP
+    held = load(keys, first + at, _STEP)
+    while at and keys[query, at - 1] > key:
+        below = load(keys, first + at - _STEP, _STEP)
+        store(keys, first + at, min(held, slide(below, held)))
+        held = below
+        at -= _STEP
+    store(keys, first + at, min(held, max(slide(splat(0, held), held), key)))
+
+
+@inline
+def _keep_lowest(shortlist: Shortlist, query: int, mask: int, scores: Array, rows: Array, first: int) -> None:
+    keys = shortlist.keys
+    if keys.shape[1] == _STEP:  # The whole list stays in registers.
+        held = load(keys, query * _STEP, _STEP)
+        while mask:
+            lane = lowest_bit(mask)
+            mask &= mask - 1
+            held = min(held, max(slide(splat(0, held), held), _key(scores[lane], rows[first + lane])))
+        store(keys, query * _STEP, held)
+    while mask:
+        lane = lowest_bit(mask)
+        mask &= mask - 1
+        _insert(keys, query, _key(scores[lane], rows[first + lane]))
+    shortlist.limits[query] = score_of(keys[query, shortlist.k - 1]) * shortlist.growth + shortlist.slack[query]
+
+
+@inline
+def _log_all(shortlist: Shortlist, query: int, mask: int, scores: Array, rows: Array, first: int) -> None:
+    before = used = shortlist.counts[-1]
+    per_limit = 1 / shortlist.limits[query]
+    while mask:
+        lane = lowest_bit(mask)
+        mask &= mask - 1
+        if used < len(shortlist.log):
+            share = scores[lane] * per_limit
+            rank = int(min(share, 1.0) * _RANKS) if share > 0 else 0
+            shortlist.log[used] = query << QUERY_SHIFT | rank << ROW_BITS | rows[first + lane]
+        used += 1
+    shortlist.counts[query] += used - before
+    shortlist.counts[-1] = used
+
+
+@inline
+def offer(shortlist: Shortlist, query: int, mask: int, scores: Array, rows: Array, first: int) -> None:
+    """Add rows[first + lane], with scores[lane], for each lane of the mask."""
+    if shortlist.k:
+        _keep_lowest(shortlist, query, mask, scores, rows, first)
+    else:
+        _log_all(shortlist, query, mask, scores, rows, first)

@@ -1,0 +1,77 @@
+"""Slow, obvious versions of everything that the kernels compute. They share no code with the package."""
+
+import numpy as np
+
+
+def distances(Q, X, metric="euclidean", p=2):
+    Q, X = np.asarray(Q, float), np.asarray(X, float)
+    if metric in ("haversine", "geo"):
+        return _great_circle(Q, X, *((np.pi / 180, 6371.0088) if metric == "geo" else (1, 1)))
+    if metric == "cosine":
+        table = _sum_of_powers(_unit(Q), _unit(X), 2) / 2
+        table[~Q.any(axis=1)] = table[:, ~X.any(axis=1)] = 1
+        return table
+    if metric == "chebyshev":
+        return np.abs(Q[:, None] - X).max(axis=2)
+    p = {"euclidean": 2, "manhattan": 1}.get(metric, p)
+    return _sum_of_powers(Q, X, p) ** (1 / p)
+
+
+def _sum_of_powers(Q, X, p):
+    total = np.zeros((len(Q), len(X)))
+    for column in range(X.shape[1]):
+        total += np.abs(Q[:, column, None] - X[:, column]) ** p
+    return total
+
+
+def _unit(X):
+    X = X / np.where(X.any(axis=1), np.abs(X).max(axis=1), 1)[:, None]
+    return X / np.sqrt(np.maximum(_sum_of_powers(X, np.zeros((1, X.shape[1])), 2), 1))
+
+
+def _great_circle(Q, X, unit, radius):
+    north, east = (np.sin((Q[:, None, j] - X[:, j]) * unit / 2) for j in (0, 1))
+    haversine = north**2 + np.cos(Q[:, None, 0] * unit) * np.cos(X[:, 0] * unit) * east**2
+    return 2 * radius * np.arcsin(np.sqrt(haversine.clip(0, 1)))
+
+
+def without_self(table):
+    return np.where(np.eye(len(table), dtype=bool), np.nan, table)
+
+
+def nearest(table, k):
+    rows = np.argsort(table, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(table, rows, axis=1), rows
+
+
+def within(table, radius):
+    return [[row for row in np.argsort(line, kind="stable") if line[row] <= radius] for line in table]
+
+
+def vote(labels, weights):
+    totals = {}
+    for label, weight in zip(labels, weights, strict=True):
+        totals[label] = totals.get(label, 0) + weight
+    return next(label for label in labels if totals[label] == max(totals.values()))
+
+
+def lof(X, k, metric="euclidean", new=None):
+    """LOF of the rows of X, or of new rows. Only equal distances are ties, so give it exact data."""
+    X = np.asarray(X, float)
+    places = np.unique(X, axis=0)
+    if len(places) == 1:
+        return np.ones(len(X))
+
+    def surroundings(point, own=None):
+        others = np.sort(distances([point], places[(places != point).any(axis=1)], metric)[0])
+        kdist = others[min(k, len(others)) - 1]
+        line = distances([point], X, metric)[0]
+        return kdist, [(row, line[row]) for row in range(len(X)) if row != own and line[row] <= kdist]
+
+    def density(neighbours):
+        return len(neighbours) / sum(max(fitted[row][0], distance) for row, distance in neighbours)
+
+    fitted = [surroundings(point, row) for row, point in enumerate(X)]
+    lrd = [density(neighbours) for _, neighbours in fitted]
+    scored = fitted if new is None else [surroundings(point) for point in new]
+    return np.array([np.mean([lrd[row] for row, _ in neighbours]) / density(neighbours) for _, neighbours in scored])

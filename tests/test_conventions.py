@@ -1,0 +1,47 @@
+import inspect
+
+import pytest
+from sklearn import neighbors as reference
+from sklearn.datasets import load_wine
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import nearfield
+from nearfield.names import MODELS
+
+_WEIGHTS = "A weight multiplies a row's vote, while a repeated row would also crowd out other neighbours."
+
+
+def expected_failures(model):
+    if isinstance(model, nearfield.KNeighborsClassifier | nearfield.KNeighborsRegressor):
+        return {f"check_sample_weight_equivalence_on_{kind}_data": _WEIGHTS for kind in ("dense", "sparse")}
+    return {}
+
+
+@pytest.mark.filterwarnings("ignore:n_neighbors")
+@parametrize_with_checks(
+    [getattr(nearfield, name)() for name in MODELS]
+    + [nearfield.LocalOutlierFactor(novelty=True), nearfield.KNeighborsClassifier("auto")],
+    expected_failed_checks=expected_failures,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if hasattr(reference, name)])
+def test_changing_the_import_is_enough(name):
+    ours, theirs = getattr(nearfield, name), getattr(reference, name)
+    assert ours().get_params() == theirs().get_params()
+    assert list(inspect.signature(ours).parameters) == list(inspect.signature(theirs).parameters)
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    public = {name for name in dir(theirs().fit(X, y)) if name[0] != "_"}
+    assert public - set(dir(ours().fit(X, y))) <= {"radius"}  # A leftover of their base class, always None.
+
+
+def test_pipeline_in_a_parallel_grid_search():
+    X, y = load_wine(return_X_y=True)
+    pipeline = make_pipeline(StandardScaler(), nearfield.KNeighborsClassifier())
+    search = GridSearchCV(pipeline, {"kneighborsclassifier__n_neighbors": [1, 9, "auto"]}, n_jobs=2).fit(X, y)
+    assert search.cv_results_["mean_test_score"].min() > 0.93
