@@ -102,7 +102,7 @@ def test_without_ties_lof_is_scikit_learns(contamination):
 def test_lists_that_do_not_fit_are_searched_again(monkeypatch):
     X = np.random.default_rng(0).integers(60, size=(9000, 2))
     expected = lof(X, 10)
-    monkeypatch.setattr(density, "_KEPT_PAIRS", 20_000)
+    monkeypatch.setattr(density, "_SPARE_PAIRS", -15)
     assert_array_equal(lof(X, 10), expected)
 
 

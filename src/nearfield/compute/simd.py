@@ -97,6 +97,43 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @_primitive
+def dot_pairs(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """total + a0 * b0 + a1 * b1, where each int32 lane of `a`, and the scalar `b`, hold two int16 values.
+
+    x86 does this at twice the rate of a float32 multiply-add.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * a.lanes) for bits in (16, 32))
+        operands = values[0], _as_vector(context, builder, values[1], b, a)
+        products = builder.mul(*(builder.sext(builder.bitcast(operand, halves), wide) for operand in operands))
+        even, odd = (_shuffle(builder, products, products, range(first, 2 * a.lanes, 2)) for first in (0, 1))
+        return builder.add(values[2], builder.add(even, odd))
+
+    return a(a, b, total), emit
+
+
+@_primitive
+def to_float32(_: Any, a: Any) -> Any:
+    """The values of an integer vector."""
+    result = VectorType(types.float32, a.lanes)
+    return result(a), lambda context, builder, _, values: builder.sitofp(values[0], context.get_value_type(result))
+
+
+@_primitive
+def lane_sum(_: Any, a: Any) -> Any:
+    """The sum of the lanes, by halving. Their number must be a power of two."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = values[0]
+        while (half := vector.type.count // 2) > 0:
+            vector = builder.fadd(*(_shuffle(builder, vector, vector, range(at, at + half)) for at in (0, half)))
+        return builder.extract_element(vector, _I32(0))
+
+    return a.dtype(a), emit
+
+
+@_primitive
 def at_most(_: Any, a: Any, b: Any) -> Any:
     """A bit for each lane where a <= b, which NaN never is. A scalar `b` is rounded to the type of the lanes."""
 
@@ -114,10 +151,10 @@ def lowest_bit(_: Any, mask: Any) -> Any:
 
 
 @_primitive
-def slide(_: Any, before: Any, vector: Any) -> Any:
-    """`vector` moved up one lane, with the last lane of `before` entering at the bottom."""
-    lanes = range(vector.lanes - 1, 2 * vector.lanes - 1)
-    return vector(before, vector), lambda _, builder, __, values: _shuffle(builder, values[0], values[1], lanes)
+def slide(_: Any, before: Any, vector: Any, by: Any) -> Any:
+    """`vector` moved up `by` lanes (a constant), with the last lanes of `before` entering at the bottom."""
+    lanes = range(vector.lanes - by.literal_value, 2 * vector.lanes - by.literal_value)
+    return vector(before, vector, by), lambda _, builder, __, values: _shuffle(builder, values[0], values[1], lanes)
 
 
 def _reinterpreting(source: Any, target: Any) -> Any:

@@ -52,7 +52,7 @@ class NearestNeighbors(SearchEstimator):
         """Index the rows of X. They are not copied, so do not change them afterwards."""
         k = 1 if self.n_neighbors is None else check_count(self.n_neighbors, "n_neighbors")
         if self.radius is not None:
-            _check_radius(self.radius)
+            self._radius(None)
         self._fit_index(self._validate(X, reset=True), k)
         self._index.backend()
         return self
@@ -80,29 +80,33 @@ class NearestNeighbors(SearchEstimator):
             Only with `return_distance`.
         indices : ndarray of arrays
         """
-        found = self._within(X, radius)
-        rows = _split(found.rows.astype(np.int64), found.starts)
-        return (_split(found.distances, found.starts), rows) if return_distance else rows
+        queries = self._queries(X)
+        distances, rows = np.empty((2, self._index.count(queries)), object)
+
+        def keep(block: Block) -> None:
+            rows[block.queries] = _split(block.rows.astype(np.int64), block.starts)
+            if return_distance:
+                distances[block.queries] = _split(block.distances, block.starts)
+
+        self._index.visit_within(keep, self._radius(radius), queries)
+        return (distances, rows) if return_distance else rows
 
     def radius_neighbors_graph(
         self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
     ) -> Any:
         """`radius_neighbors` as a sparse matrix of ones, or of distances with `mode="distance"`."""
         check_choice(mode, "mode", ("connectivity", "distance"))
-        found = self._within(X, radius)
+        queries = self._queries(X)
+        found = self._index.within(self._radius(radius), queries)
         return neighbour_graph(mode, found.distances, found.rows, found.starts, self.n_samples_fit_)
 
-    def _within(self, X: Any, radius: Any) -> Block:
-        queries = self._queries(X)
-        return self._index.within(_check_radius(self.radius if radius is None else radius), queries)
-
-
-def _check_radius(radius: Any) -> Array:
-    values = np.asarray(radius)
-    if values.dtype.kind not in "iuf" or not (values >= 0).all():
-        raise ValueError(f"radius must be a number of at least 0, but is {radius!r}.")
-    return values
+    def _radius(self, radius: Any) -> Array:
+        radius = self.radius if radius is None else radius
+        values = np.asarray(radius)
+        if values.dtype.kind not in "iuf" or not (values >= 0).all():
+            raise ValueError(f"radius must be a number of at least 0, but is {radius!r}.")
+        return values
 
 
 def _split(values: Array, starts: Array) -> Array:
-    return np.fromiter((values[a:b] for a, b in pairwise(starts.tolist())), object, len(starts) - 1)
+    return np.fromiter([values[a:b] for a, b in pairwise(starts.tolist())], object, len(starts) - 1)

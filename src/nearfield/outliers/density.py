@@ -20,13 +20,13 @@ from nearfield.compute.arrays import Array
 from nearfield.compute.jit import kernel
 from nearfield.compute.threads import run, thread_count
 from nearfield.search.backend import Rows
-from nearfield.search.block import Block
+from nearfield.search.block import Block, cut_lists
 from nearfield.search.duplicates import group_rows
 from nearfield.search.index import Index, too_few_distances
 from nearfield.search.metrics import BuiltIn
 from nearfield.search.rows import varying_columns
 
-_KEPT_PAIRS = 170_000_000  # 2 GB of neighbour lists.
+_SPARE_PAIRS = 64  # Tied neighbours that are kept for the average query, beyond 2k.
 _OFF_THE_ONLY_LOCATION = 1 / np.finfo(np.float64).eps
 
 
@@ -54,7 +54,7 @@ class _Neighbourhoods:
         self._index, self._queries = index, queries
         self._blocks: list[Block] = []
         self._dropped = np.zeros(len(sizes), bool)
-        self._room = min(len(sizes) * (2 * k + 32), _KEPT_PAIRS)
+        self._room = len(sizes) * (2 * k + _SPARE_PAIRS)
         self._k, self._sizes = k, sizes
         self.kdist, self._radii = np.empty(len(sizes)), np.empty(len(sizes))
         self.twins: list[Array] = []  # Pairs of rows that are one location.
@@ -72,12 +72,13 @@ class _Neighbourhoods:
         self.kdist[ids], self._radii[ids] = kdist, self._widen(ids, kdist)
         if not is_new and touching.any():
             self._note_twins(block.select(touching))
+        cut_lists(block, self._radii[ids])
         size = block.starts[-1]
         if size > self._room:
             self._dropped[ids] = True
         else:
             self._room -= size
-            self._blocks.append(block._replace(rows=block.rows[:size].copy(), distances=block.distances[:size].copy()))
+            self._blocks.append(self._index.shelve(block))
 
     def _note_twins(self, block: Block) -> None:
         owners = np.repeat(block.queries, np.diff(block.starts))
@@ -90,9 +91,12 @@ class _Neighbourhoods:
         means, is_own = np.empty(len(self.kdist)), self._queries is None
 
         def add(block: Block) -> None:
-            _weighted_means(block, self._radii, values, weights, at_least_distance, is_own, means)
+            _weighted_means(block, values, weights, at_least_distance, is_own, means)
 
-        run(add, self._blocks, thread_count(self._index.n_jobs))
+        def add_shelved(block: Block) -> None:
+            add(self._index.unshelve(block, self._queries) if at_least_distance else block)
+
+        run(add_shelved, self._blocks, thread_count(self._index.n_jobs))
         if self._dropped.any():
             self._index.visit_within(add, self._radii, self._queries, np.flatnonzero(self._dropped))
         return means
@@ -100,17 +104,15 @@ class _Neighbourhoods:
 
 @kernel
 def _weighted_means(
-    block: Block, radii: Array, values: Array, weights: Array, at_least_distance: bool, is_own: bool, means: Array
+    block: Block, values: Array, weights: Array, at_least_distance: bool, is_own: bool, means: Array
 ) -> None:
     for i in range(len(block.queries)):
         query = block.queries[i]
         count = weights[query] - 1 if is_own else 0  # A row's duplicates are its neighbours too.
         total = count * values[query] if count else 0.0
         for at in range(block.starts[i], block.starts[i + 1]):
-            row, distance = block.rows[at], block.distances[at]
-            if distance > radii[query]:
-                break
-            total += weights[row] * (max(values[row], distance) if at_least_distance else values[row])
+            row = block.rows[at]
+            total += weights[row] * (max(values[row], block.distances[at]) if at_least_distance else values[row])
             count += weights[row]
         means[query] = total / count
 

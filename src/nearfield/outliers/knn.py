@@ -74,7 +74,7 @@ class KNNOutlierDetector(Detector, SearchEstimator):
 
     def _summarise(self, queries: Rows | None) -> Array:
         k, is_new = self.n_neighbors_, queries is not None
-        scores = np.empty(len(self._index) if queries is None else queries.shape[0])
+        scores = np.empty(self._index.count(queries))
 
         def keep(block: Block) -> None:
             skipped = (block.kth(1) == 0) & is_new

@@ -12,7 +12,10 @@ MAX_PAIRS = 2**20  # In one block, unless a single query has more.
 
 
 class Block(NamedTuple):
-    """The neighbours of queries[i] lie from starts[i] to starts[i + 1], by distance and then by row."""
+    """The neighbours of queries[i] lie from starts[i] to starts[i + 1], by distance and then by row.
+
+    `rows` and `distances` may have unused room after the last list.
+    """
 
     queries: Array  # int64
     starts: Array  # int64
@@ -21,11 +24,12 @@ class Block(NamedTuple):
 
     def kth(self, k: int | Array) -> Array:
         """Each query's distance to its k-th neighbour; infinite where it has fewer."""
-        present = np.diff(self.starts) >= k
+        places = self.starts[:-1] + (k - 1)
+        present = places < self.starts[1:]
         if present.all():
-            return self.distances[self.starts[:-1] + (k - 1)]
+            return self.distances[places]
         found = np.full(len(self.queries), np.inf)
-        found[present] = self.distances[(self.starts[:-1] + (k - 1))[present]]
+        found[present] = self.distances[places[present]]
         return found
 
     def select(self, chosen: Array | slice) -> "Block":
@@ -110,6 +114,18 @@ def drop_own_rows(block: Block) -> None:
             block.rows[kept], block.distances[kept] = row, block.distances[at]
             kept += row != block.queries[i]
         block.starts[i + 1], start = kept, stop
+
+
+@kernel
+def cut_lists(block: Block, radii: Array) -> None:
+    """End each list at its radius, in place."""
+    kept = start = 0
+    for i in range(len(radii)):
+        at, start = start, block.starts[i + 1]
+        while at < start and block.distances[at] <= radii[i]:
+            block.rows[kept], block.distances[kept] = block.rows[at], block.distances[at]
+            at, kept = at + 1, kept + 1
+        block.starts[i + 1] = kept
 
 
 @kernel

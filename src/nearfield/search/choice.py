@@ -5,21 +5,25 @@ from functools import partial
 import numpy as np
 
 from nearfield.compute.arrays import Array, sample_rows
+from nearfield.compute.quantise import MAX_COLUMNS
 from nearfield.search.backend import Backend, Rows
 from nearfield.search.boxes import LEAF
 from nearfield.search.distances import Euclidean
 from nearfield.search.duplicates import Grouped, has_many_copies
 from nearfield.search.inverted import Inverted
-from nearfield.search.metrics import BuiltIn, Metric, Sphere
+from nearfield.search.metrics import BuiltIn, Metric
 from nearfield.search.pairwise import Pairwise
 from nearfield.search.rows import subset, take
-from nearfield.search.scan import MAX_COLUMNS, Scan
+from nearfield.search.scan import Scan
 from nearfield.search.tree import GROUP, Tree
 
 _NARROW = 5  # Up to this many columns the tree wins whatever the data.
+_TINY = 2**13  # So it does up to this many values, because it has the least to set up.
 _FEW_ROWS = 2048  # Below this, trying the tree costs more than it can save.
 _TREE_SHARE = 0.2  # The tree pays while it scores less than this share of the rows.
 _HOPELESS_SHARE = 0.8
+_BLUR_SHARE = 0.3
+_PROBE_K = 64
 
 
 def choose_backend(points: Rows, metric: Metric, algorithm: str, k: int, threads: int) -> Backend:
@@ -37,9 +41,22 @@ def _for_distinct_rows(points: Rows, metric: BuiltIn, algorithm: str, k: int, th
         return Tree(points, metric, threads)
     if algorithm == "brute":
         return Scan(points, metric, threads)
-    if columns <= _NARROW or isinstance(metric, Sphere):
+    if columns <= _NARROW or count * columns <= _TINY:
         return Tree(points, metric, threads)
-    return (count >= _FEW_ROWS and _paying_tree(points, metric, k, threads)) or Scan(points, metric, threads)
+    if count < _FEW_ROWS:
+        return Scan(points, metric, threads)
+    if tree := _paying_tree(points, metric, k, threads):
+        return tree
+    scan = Scan(points, metric, threads)
+    return scan if _is_sharp(scan, k) else Tree(points, metric, threads)
+
+
+def _is_sharp(scan: Scan, k: int) -> bool:
+    """Whether rounding is small beside the distances between neighbours. It is not in tight, distant clusters."""
+    batch = take(scan.points, sample_rows(len(scan.points), scan.group))
+    shortlist = scan.shortlist(batch, min(k + 1, _PROBE_K))
+    scan.sift(batch, shortlist)
+    return bool(np.median(shortlist.slack / shortlist.limits[: len(batch)]) < _BLUR_SHARE)
 
 
 def _paying_tree(points: Array, metric: BuiltIn, k: int, threads: int) -> Tree | None:
@@ -48,7 +65,7 @@ def _paying_tree(points: Array, metric: BuiltIn, k: int, threads: int) -> Tree |
     if _scored_share(Tree(sample, metric, threads), 2) > _HOPELESS_SHARE:
         return None
     tree = Tree(points, metric, threads)
-    return tree if _scored_share(tree, min(k + 1, 64)) < _TREE_SHARE else None
+    return tree if _scored_share(tree, min(k + 1, _PROBE_K)) < _TREE_SHARE else None
 
 
 def _scored_share(tree: Tree, k: int) -> float:

@@ -6,6 +6,7 @@ by radius.
 """
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,13 @@ import numpy as np
 from nearfield.compute.arrays import Array, round_up
 from nearfield.compute.jit import kernel
 from nearfield.search.backend import Backend, Rows
-from nearfield.search.block import MAX_PAIRS, Block, Visitor, Widener, bounded_parts, sort_lists, starts_of
-from nearfield.search.distances import Formula, distance
+from nearfield.search.block import MAX_PAIRS, Block, Visitor, Widener, bounded_parts, cut_lists, sort_lists, starts_of
 from nearfield.search.metrics import BuiltIn
-from nearfield.search.rows import kernel_rows, take
+from nearfield.search.rows import kernel_rows, measure, take
 from nearfield.search.shortlist import (
     EMPTY,
     KEY_ERROR,
+    MAX_QUERIES,
     ROW_MASK,
     Shortlist,
     for_limits,
@@ -28,13 +29,13 @@ from nearfield.search.shortlist import (
     score_of,
 )
 
-_TASK_COST = 2**20  # Less work than this, in about tenths of a nanosecond, is not worth waking a thread for.
+_TASK_COST = 2**22  # Less work than this, in about tenths of a nanosecond, is not worth waking a thread for.
 _BATCH_KEYS = 2**17  # The shortlists of one batch should stay in cache.
 
 
 class Filtered(Backend):
     group = 1  # Batches are multiples of this,
-    largest_batch = 2048  # and no larger than this.
+    largest_batch = MAX_QUERIES  # and no larger than this.
     spare = 3  # Slots after the k-th, which hold near ties.
     error = 0.0  # Of a score, relative to the score plus the query's `magnitude`.
 
@@ -59,12 +60,14 @@ class Filtered(Backend):
         return round_up(max(1, int(min(wanted, largest))), self.group)
 
     def shortlist(self, batch: Rows, k: int) -> Shortlist:
+        """Its limits leave room for rounding. Too little room would cost a second search, never a neighbour."""
         growth = 1 + 4 * (KEY_ERROR + self.error + self.metric.error)
-        slack = 4 * self.error * self.magnitudes(batch) + 1e6 * self._floor()
+        slack = 4 * self.error * self.magnitudes(batch) + self._least_slack
         return for_nearest(k, list_width(k, self.spare), growth, slack)
 
-    def _floor(self) -> float:
-        return float(self.reach(np.zeros(1))[0])
+    @cached_property
+    def _least_slack(self) -> float:
+        return 1e6 * float(self.reach(np.zeros(1))[0])
 
     def nearest(self, queries: Rows, ids: Array, k: int, widen: Widener | None, visit: Visitor) -> None:
         count, columns = self.points.shape
@@ -73,10 +76,12 @@ class Filtered(Backend):
         batch = take(queries, ids)
         shortlist = self.shortlist(batch, k)
         self.sift(batch, shortlist)
-        block = Block(ids, np.zeros(len(ids) + 1, np.int64), *_pair_arrays(shortlist.keys.size))
+        size = shortlist.keys.size
+        block = Block(ids, np.zeros(len(ids) + 1, np.int64), np.empty(size, np.int32), np.empty(size))
         horizons = np.empty(len(ids))
         _unpack(shortlist, block, horizons)
-        radii = self._confirm(batch, block, np.full(len(ids), np.inf)).kth(k)
+        self._confirm(batch, block)
+        radii = block.kth(k)
         if widen:
             radii = widen(ids, radii)
         sure = self.reach(radii) < horizons
@@ -99,16 +104,14 @@ class Filtered(Backend):
         keys = shortlist.log[:total]
         keys.sort()
         keys &= ROW_MASK
-        visit(self._confirm(batch, Block(ids, starts_of(counts), keys.astype(np.int32), np.empty(total)), radii))
+        block = Block(ids, starts_of(counts), keys.astype(np.int32), np.empty(total))
+        self._confirm(batch, block)
+        cut_lists(block, radii)
+        visit(block)
 
-    def _confirm(self, batch: Rows, block: Block, radii: Array) -> Block:
-        _measure(self.metric.formula, kernel_rows(batch), self._exact_points, radii, block)
+    def _confirm(self, batch: Rows, block: Block) -> None:
+        measure(self.metric.formula, batch, self._exact_points, block)
         sort_lists(block)
-        return block
-
-
-def _pair_arrays(size: int) -> tuple[Array, Array]:
-    return np.empty(size, np.int32), np.empty(size)
 
 
 @kernel
@@ -125,18 +128,3 @@ def _unpack(shortlist: Shortlist, block: Block, horizons: Array) -> None:
             used += 1
         block.starts[query + 1] = used
         horizons[query] = min(limit, score_of(keys[query, keys.shape[1] - 1]))
-
-
-@kernel
-def _measure(formula: Formula, batch: Any, points: Any, radii: Array, block: Block) -> None:
-    """Fill in the true distances, and drop the rows that turn out to lie beyond the radius."""
-    kept = start = 0
-    for query in range(len(radii)):
-        stop = block.starts[query + 1]
-        for at in range(start, stop):
-            row = block.rows[at]
-            value = distance(formula, batch, query, points, np.uint32(row))
-            if value <= radii[query]:
-                block.rows[kept], block.distances[kept] = row, value
-                kept += 1
-        block.starts[query + 1], start = kept, stop

@@ -12,8 +12,8 @@ from nearfield.compute.threads import run, thread_count
 from nearfield.search.backend import Backend, Rows
 from nearfield.search.block import Block, Visitor, Widener, copy_heads, drop_own_rows, runs, starts_of
 from nearfield.search.choice import choose_backend
-from nearfield.search.metrics import Metric, Precomputed, Sphere
-from nearfield.search.rows import dense, subset
+from nearfield.search.metrics import BuiltIn, Metric, Precomputed, Sphere
+from nearfield.search.rows import dense, kernel_rows, measure, subset, take
 from nearfield.search.shortlist import ROW_MASK
 
 MAX_ROWS = ROW_MASK - 1
@@ -83,7 +83,7 @@ class Index:
                 f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but n_neighbors = {k} and "
                 f"n_samples_fit = {len(self)}. Ask for at most {available} neighbours."
             )
-        count = self._count(queries) if only is None else len(only)
+        count = self.count(queries) if only is None else len(only)
         distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
 
         def keep(block: Block) -> None:
@@ -98,7 +98,7 @@ class Index:
         """Every row at no more than `radius` from each query, as one block in the queries' order."""
         blocks: list[Block] = []
         self.visit_within(blocks.append, radius, queries)
-        counts = np.empty(self._count(queries), np.int64)
+        counts = np.empty(self.count(queries), np.int64)
         for block in blocks:
             counts[block.queries] = np.diff(block.starts)
         starts = starts_of(counts)
@@ -130,10 +130,23 @@ class Index:
         self, visit: Visitor, radius: float | Array, queries: Rows | None = None, only: Array | None = None
     ) -> None:
         """Pass bounded blocks to `visit`, on any thread. `radius` is one number, or one for each query."""
-        radii = np.broadcast_to(np.asarray(radius, np.float64), self._count(queries))
+        radii = np.broadcast_to(np.asarray(radius, np.float64), self.count(queries))
         self._search(lambda rows, ids, to: self.backend().within(rows, ids, radii[ids], to), visit, 1, queries, only)
 
-    def _count(self, queries: Rows | None) -> int:
+    def shelve(self, block: Block) -> Block:
+        """A compact copy of a block. Distances, two thirds of its size, are left out if `unshelve` can compute them."""
+        size = block.starts[-1]
+        distances = block.distances[: 0 if isinstance(self.metric, BuiltIn) else size]
+        return block._replace(rows=block.rows[:size].copy(), distances=distances.copy())
+
+    def unshelve(self, block: Block, queries: Rows | None) -> Block:
+        if isinstance(self.metric, BuiltIn):
+            block = block._replace(distances=np.empty(len(block.rows)))
+            batch = take(self.points if queries is None else queries, block.queries)
+            measure(self.metric.formula, batch, kernel_rows(self.points), block)
+        return block
+
+    def count(self, queries: Rows | None) -> int:
         return len(self) if queries is None else int(queries.shape[0])
 
     def _search(

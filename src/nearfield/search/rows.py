@@ -1,4 +1,4 @@
-"""The few operations that dense and sparse rows both need."""
+"""Operations on rows that may be dense or sparse."""
 
 import math
 from typing import Any
@@ -8,10 +8,13 @@ from scipy import sparse
 
 from nearfield.compute.arrays import Array, frozen, spans
 from nearfield.compute.jit import inline, kernel
+from nearfield.compute.threads import checkpoint
 from nearfield.search.backend import Rows
-from nearfield.search.distances import SparseRows
+from nearfield.search.block import Block
+from nearfield.search.distances import Formula, SparseRows, distance
 
 LARGEST_VALUE = 1e150  # Squares of larger values overflow.
+_CALL_WORK = 2**22  # Coordinates compared in one kernel call.
 
 
 def subset(rows: Rows, ids: Array) -> Rows:
@@ -41,7 +44,23 @@ def canonical(rows: Rows) -> Rows:
 def kernel_rows(rows: Rows) -> Any:
     if isinstance(rows, np.ndarray):
         return rows
-    return SparseRows(frozen(rows.indptr, np.int64), frozen(rows.indices, np.int32), frozen(rows.data), rows.shape[1])
+    return SparseRows(frozen(rows.indptr, np.int64), frozen(rows.indices), frozen(rows.data), rows.shape[1])
+
+
+def measure(formula: Formula, batch: Rows, points: Any, block: Block) -> None:
+    """Fill in a block's distances. `batch` holds its queries, and `points` comes from `kernel_rows`."""
+    queries = kernel_rows(batch)
+    per_pair = 1 + batch.size // batch.shape[0]
+    for span in spans(block.starts[-1], max(1, _CALL_WORK // per_pair)):
+        checkpoint()
+        _measure(formula, queries, points, block, int(span.start), int(span.stop))
+
+
+@kernel
+def _measure(formula: Formula, queries: Any, points: Any, block: Block, start: int, stop: int) -> None:
+    for query in range(len(block.queries)):
+        for at in range(max(start, block.starts[query]), min(stop, block.starts[query + 1])):
+            block.distances[at] = distance(formula, queries, query, points, np.uint32(block.rows[at]))
 
 
 def check_values(rows: Rows, allow_nan: bool = False) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from nearfield.compute.arrays import Array, aligned, round_up
 from nearfield.compute.jit import inline
-from nearfield.compute.simd import from_bits, load, lowest_bit, slide, splat, store, to_bits
+from nearfield.compute.simd import Vector, from_bits, load, lowest_bit, slide, splat, store, to_bits
 
 ROW_BITS = 31
 ROW_MASK = 2**ROW_BITS - 1
@@ -70,17 +70,34 @@ def _key(score: float, row: int) -> int:
 
 
 @inline
-def _insert(keys: Array, query: int, key: int) -> None:
-    """From the top of the list down, each slot takes the middle one of itself, the slot below and the key."""
+def _next_two(mask: int, scores: Array, rows: Array, first: int) -> tuple[int, int, int]:
+    """Two keys in order, and the rest of the mask. Inserting two at once costs little more than one."""
+    lane, rest = lowest_bit(mask), mask & mask - 1
+    other = lowest_bit(rest if rest else mask)
+    a = _key(scores[lane], rows[first + lane])
+    b = _key(scores[other], rows[first + other]) | (0 if rest else 2**63 - 1)
+    return min(a, b), max(a, b), rest & rest - 1
+
+
+@inline
+def _merged(below: Vector, held: Vector, low: int, high: int) -> Vector:
+    """A stretch of a sorted list after two keys have entered the list. Each key moves the greater ones up."""
+    return min(min(held, max(slide(below, held, 1), low)), max(slide(below, held, 2), high))
+
+
+@inline
+def _insert(keys: Array, query: int, low: int, high: int) -> None:
     first = query * keys.shape[1]
     at = keys.shape[1] - _STEP
     held = load(keys, first + at, _STEP)
-    while at and keys[query, at - 1] > key:
+    while at:
         below = load(keys, first + at - _STEP, _STEP)
-        store(keys, first + at, min(held, slide(below, held)))
+        store(keys, first + at, _merged(below, held, low, high))
+        if at > _STEP and keys[query, at - 1] < low:  # Not worth a branch for the last stretch.
+            return
         held = below
         at -= _STEP
-    store(keys, first + at, min(held, max(slide(splat(0, held), held), key)))
+    store(keys, first, _merged(splat(0, held), held, low, high))
 
 
 @inline
@@ -89,14 +106,12 @@ def _keep_lowest(shortlist: Shortlist, query: int, mask: int, scores: Array, row
     if keys.shape[1] == _STEP:  # The whole list stays in registers.
         held = load(keys, query * _STEP, _STEP)
         while mask:
-            lane = lowest_bit(mask)
-            mask &= mask - 1
-            held = min(held, max(slide(splat(0, held), held), _key(scores[lane], rows[first + lane])))
+            low, high, mask = _next_two(mask, scores, rows, first)
+            held = _merged(splat(0, held), held, low, high)
         store(keys, query * _STEP, held)
     while mask:
-        lane = lowest_bit(mask)
-        mask &= mask - 1
-        _insert(keys, query, _key(scores[lane], rows[first + lane]))
+        low, high, mask = _next_two(mask, scores, rows, first)
+        _insert(keys, query, low, high)
     shortlist.limits[query] = score_of(keys[query, shortlist.k - 1]) * shortlist.growth + shortlist.slack[query]
 
 

@@ -1,0 +1,55 @@
+import naive
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numba import njit
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import tables
+
+from nearfield.compute.elementary import POWER_ERROR
+from nearfield.compute.quantise import UNDERFLOW, Quantiser
+from nearfield.compute.simd import load, store
+from nearfield.compute.tile import LANES, ROWS, tile
+
+seeds = st.integers(0, 2**32)
+
+
+@njit
+def vector_power(x, p):
+    result = np.empty(32)
+    store(result, 0, load(x, 0, 32) ** p)
+    return result
+
+
+@given(seeds, st.sampled_from([0.01, 0.5, 1.5, 3.0, 4.0, 7.25, 100.0]))
+def test_vector_power_is_within_its_stated_error(seed, p):
+    x = 10 ** (np.random.default_rng(seed).uniform(-270, 270, 32) / max(p, 1))
+    x[:2] = 0, 1
+    assert_allclose(vector_power(x, p), x**p, rtol=POWER_ERROR * max(p, 1))
+
+
+@njit
+def tile_products(panels, rows):
+    result = np.empty((ROWS, LANES), np.int32)
+    for row, products in enumerate(tile(panels, 0, rows, 0)):
+        store(result, row * LANES, products)
+    return result
+
+
+@given(seeds, st.integers(1, 40))
+def test_the_tile_multiplies_exactly(seed, pairs):
+    rng = np.random.default_rng(seed)
+    rows, others = (rng.integers(-5000, 5000, (count, 2 * pairs), np.int16) for count in (ROWS, LANES))
+    panels = np.ascontiguousarray(others.view(np.int32).T[None])
+    assert_array_equal(tile_products(panels, rows.view(np.int32)), rows.astype(int) @ others.T.astype(int))
+
+
+@given(tables(rows=(2, 33, 200), columns=(1, 2, 9, 40, 301)))
+def test_quantised_rows_bound_the_squared_distance_from_below(data):
+    X, Q = data
+    quantise = Quantiser(X)
+    x, q = quantise(X, 1), quantise(Q, 1)
+    products = q.pairs.view(np.int16).astype(int) @ x.pairs.view(np.int16).T.astype(int)
+    assert np.abs(products).max() < 2**31
+    bounds = products.astype(np.float32) * x.steps * (-2 * q.steps[:, None]) + (x.terms + q.terms[:, None])
+    assert (bounds <= (naive.distances(Q, X) * quantise.scale) ** 2 + UNDERFLOW).all()
