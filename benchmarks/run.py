@@ -9,6 +9,7 @@ import os
 import resource
 import statistics
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -19,9 +20,10 @@ if Path("/proc/cpuinfo").exists() and "avx512f" in Path("/proc/cpuinfo").read_te
     os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
 
 import search_cases
+import table_cases
 from case import THREADS
 
-FEATURES = search_cases.FEATURES
+FEATURES = search_cases.FEATURES | table_cases.FEATURES
 PATIENCE = 3  # A peer this many times slower than the fastest peer is not timed again.
 
 
@@ -124,6 +126,8 @@ def main():
     parser.add_argument("only", nargs="*", help=f"features ({', '.join(FEATURES)}) or parts of row names")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    scratch = tempfile.TemporaryDirectory()
+    os.environ["NEARFIELD_SCRATCH"] = scratch.name
     chosen = [
         (feature, number, case)
         for feature, cases in FEATURES.items()

@@ -4,7 +4,7 @@ from functools import partial
 
 import datasets
 import numpy as np
-from case import THREADS, Case, estimator
+from case import THREADS, Case, estimator, mostly_close
 
 LIBRARIES = ("nearfield", "sklearn", "sklearnex")
 
@@ -119,11 +119,6 @@ def _lof_on_napf(X):
     return lrd[rows].mean(axis=1) / lrd
 
 
-def _mostly_close(ours, theirs):
-    """The peers break ties at the k-th distance arbitrarily, and that moves a few scores."""
-    return np.isclose(ours, theirs, rtol=1e-3).mean() > 0.99
-
-
 def _knn_detector(X):
     return estimator("nearfield", "KNNOutlierDetector")().fit(X).outlier_scores_
 
@@ -182,7 +177,7 @@ FEATURES = {
         Case("classify, 200 x 8", partial(_labelled, 200, 8), _each(_predict, "KNeighborsClassifier"), repeats=100),
     ],
     "outliers": [
-        Case("LOF, cover 286k x 10", lambda: (datasets.cover(),), _LOF, _mostly_close),
+        Case("LOF, cover 286k x 10", lambda: (datasets.cover(),), _LOF, mostly_close),
         Case("LOF, 200 x 8", lambda: (datasets.blobs(200, 8),), _LOF, repeats=100),
         Case("kNN distance, cover", lambda: (datasets.cover(),), {"nearfield": _knn_detector, "pyod": _pyod}),
         Case("LOF, blobs 10M x 3", lambda: (datasets.blobs(10_000_000, 3),), {"nearfield": _LOF["nearfield"]}),

@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from nearfield.neighbors.regressor import KNeighborsRegressor as KNeighborsRegressor
     from nearfield.outliers.knn import KNNOutlierDetector as KNNOutlierDetector
     from nearfield.outliers.lof import LocalOutlierFactor as LocalOutlierFactor
+    from nearfield.store.models import load as load
+    from nearfield.store.models import save as save
+    from nearfield.tables.encoder import TableEncoder as TableEncoder
+    from nearfield.tables.read import read_table as read_table
+    from nearfield.tables.write import write_table as write_table
 
 __version__ = "0.1.0"
 __all__ = [*MODELS, *FUNCTIONS]

@@ -1,4 +1,4 @@
-"""Where each public name is defined."""
+"""Where each public name is defined. `load` builds no class that is not in MODELS."""
 
 MODELS = {
     "KNNOutlierDetector": "nearfield.outliers.knn",
@@ -6,6 +6,12 @@ MODELS = {
     "KNeighborsRegressor": "nearfield.neighbors.regressor",
     "LocalOutlierFactor": "nearfield.outliers.lof",
     "NearestNeighbors": "nearfield.neighbors.nearest",
+    "TableEncoder": "nearfield.tables.encoder",
 }
 
-FUNCTIONS: dict[str, str] = {}
+FUNCTIONS = {
+    "load": "nearfield.store.models",
+    "read_table": "nearfield.tables.read",
+    "save": "nearfield.store.models",
+    "write_table": "nearfield.tables.write",
+}

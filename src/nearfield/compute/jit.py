@@ -17,7 +17,7 @@ from numba.extending import overload
 
 Kernel = Callable[..., Any]
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -36,7 +36,7 @@ class _Cache(FunctionCache):
         self._cache_file._source_stamp = _sources_digest()
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), bool(numba.config.BOUNDSCHECK)
+        return super()._index_key(signature, codegen), bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
 
     def _save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # A full disk costs the next run a compilation, nothing more.

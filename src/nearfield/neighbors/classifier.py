@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 
+from nearfield.checks import State, saved_array
 from nearfield.compute.arrays import Array, frozen
 from nearfield.compute.jit import kernel
 from nearfield.neighbors.supervised import SupervisedNeighbors
@@ -45,6 +46,16 @@ class KNeighborsClassifier(ClassifierMixin, SupervisedNeighbors):
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
         return np.column_stack(codes).astype(np.int32)
 
+    def _export_state(self) -> State:
+        return super()._export_state() | {"classes": [classes for classes, _ in self._outputs()]}
+
+    def _import_targets(self, state: State) -> Array:
+        classes = [np.asarray(labels).ravel() for labels in state["classes"]]
+        self.outputs_2d_ = len(classes) > 1
+        self.classes_ = classes if self.outputs_2d_ else classes[0]
+        last: Any = [len(labels) - 1 for labels in classes]
+        return saved_array(state, "targets", np.int32, (self.n_samples_fit_, len(classes)), 0, last)
+
     def _merits(self, targets: Array, weights: Array, truth: Array) -> Array:
         return running_winners(targets, weights) == truth[:, None]
 
@@ -72,7 +83,7 @@ class KNeighborsClassifier(ClassifierMixin, SupervisedNeighbors):
 def _shares(codes: Array, weights: Array, classes: int) -> Array:
     queries = np.arange(len(codes))
     cells = (queries[:, None] * classes + codes).ravel()
-    shares = np.bincount(cells, weights.ravel(), len(codes) * classes).reshape(-1, classes)
+    shares: Array = np.bincount(cells, weights.ravel(), len(codes) * classes).reshape(-1, classes)
     shares /= weights.sum(axis=1, keepdims=True)
     winners = running_winners(codes, weights)[:, -1]
     best = shares[queries, winners]

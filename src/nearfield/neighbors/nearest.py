@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearfield.checks import check_choice, check_count
 from nearfield.compute.arrays import Array
 from nearfield.search.block import Block
-from nearfield.search.estimator import SearchEstimator, check_choice, check_count, neighbour_graph
+from nearfield.search.estimator import SearchEstimator, neighbour_graph
 
 
 class NearestNeighbors(SearchEstimator):

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_array, validate_data
 
+from nearfield.checks import State, check_choice, check_count, saved_array
 from nearfield.compute.arrays import Array, sample_rows, spans
 from nearfield.compute.threads import run, thread_count
-from nearfield.search.backend import Rows
-from nearfield.search.estimator import ARRAY_CHECKS, SearchEstimator, check_choice, check_count
+from nearfield.search.estimator import ARRAY_CHECKS, SearchEstimator
 
 _TRIAL_ROWS = 50_000  # Rows that are left out in turn. More would barely change the choice of k.
 _CHUNK = 2**17  # Neighbours handled in one step.
@@ -39,6 +39,10 @@ class SupervisedNeighbors(MultiOutputMixin, SearchEstimator, ABC):
         """The target as numbers, with one column for each output."""
 
     @abstractmethod
+    def _import_targets(self, state: State) -> Array:
+        """The saved result of `_encode_target`, validated."""
+
+    @abstractmethod
     def _merits(self, targets: Array, weights: Array, truth: Array) -> Array:
         """For one output, how good each row's prediction is from its first 1, 2, ... neighbours."""
 
@@ -52,9 +56,10 @@ class SupervisedNeighbors(MultiOutputMixin, SearchEstimator, ABC):
         if not callable(self.weights):
             check_choice(self.weights, "weights (unless a function)", ("uniform", "distance", None))
         X, y = validate_data(self, X, y, multi_output=True, **ARRAY_CHECKS)
-        self._fit_voters(X, self._encode_target(y), _check_weights(sample_weight, len(y)), k)
+        self._fit_index(X, k)
+        self._set_voters(self._encode_target(y), sample_weight)
         self._voters.backend()
-        vars(self).pop("loo_scores_", None)
+        self.__dict__.pop("loo_scores_", None)
         if automatic:
             self.loo_scores_ = self._leave_one_out()
             self._chosen_k = int(self.loo_scores_.argmax()) + 1 if len(self.loo_scores_) else 1
@@ -67,10 +72,21 @@ class SupervisedNeighbors(MultiOutputMixin, SearchEstimator, ABC):
         chosen = self._chosen_k  # As in scikit-learn, a number set after `fit` takes effect at once.
         return chosen if self.n_neighbors == "auto" else check_count(self.n_neighbors, "n_neighbors")
 
-    def _fit_voters(self, X: Rows, targets: Array, sample_weight: Array | None, k: int) -> None:
-        self._fit_index(X, k)
-        self._y, self._sample_weight = targets, sample_weight
-        self._voter_rows = np.arange(len(targets)) if sample_weight is None else np.flatnonzero(sample_weight)
+    def _export_state(self) -> State:
+        own = {"targets": self._y, "sample_weight": self._sample_weight, "k": self._chosen_k}
+        return super()._export_state() | own | {"loo_scores": getattr(self, "loo_scores_", None)}
+
+    def _import_state(self, state: State) -> None:
+        super()._import_state(state)
+        self._set_voters(self._import_targets(state), state["sample_weight"])
+        self._chosen_k = check_count(state["k"], "k")
+        if state["loo_scores"] is not None:
+            self.loo_scores_ = saved_array(state, "loo_scores", np.float64, (None,))
+
+    def _set_voters(self, targets: Array, sample_weight: Any) -> None:
+        weights = _check_weights(sample_weight, len(targets))
+        self._y, self._sample_weight = targets, weights
+        self._voter_rows = np.arange(len(targets)) if weights is None else np.flatnonzero(weights)
         self._voters = self._index.subset(self._voter_rows)
 
     def _neighbours(self, X: Any) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from nearfield.checks import State, saved_array
 from nearfield.compute.arrays import Array
 
 
@@ -38,6 +39,13 @@ class Detector(OutlierMixin, ABC):
             self.offset_ = -self._automatic_threshold()
         else:
             self.offset_ = float(np.percentile(-scores, 100 * self.contamination))
+
+    def _export_scores(self) -> State:
+        return {"scores": self.outlier_scores_, "offset": self.offset_}
+
+    def _import_scores(self, state: State) -> None:
+        self.outlier_scores_ = saved_array(state, "scores", np.float64, (None,))
+        self.offset_ = float(state["offset"])
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         """Fit, and label the training rows: -1 for an outlier, 1 for an inlier."""

@@ -11,11 +11,13 @@ by rounding are ties, and rows that close are one location. Each location is han
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from nearfield.checks import State, check_count, saved_array
 from nearfield.compute.arrays import Array
 from nearfield.compute.jit import kernel
 from nearfield.compute.threads import run, thread_count
@@ -35,12 +37,27 @@ class Density:
     """A fitted LOF model, with one entry for each location."""
 
     k: int
-    rows: Array  # The training row that stands for the location.
+    leaders: Array  # The training row that stands for the location.
     weights: Array  # How many rows lie there.
     kdist: Array
     lrd: Array
     columns: Array  # Those that vary. Differences in the others are exact, however large their values.
     usual_size: float  # Rows near zero are taken to carry the rounding of this size.
+
+    @classmethod
+    def restore(cls, state: State, index: Index) -> Self:
+        rows = saved_array(state, "leaders", np.int64, (None,), 0, len(index) - 1)
+        if not len(rows) or (np.diff(rows) <= 0).any():
+            raise ValueError("its locations are out of order.")
+        return cls(
+            min(check_count(state["k"], "k"), len(index)),
+            rows,
+            saved_array(state, "weights", np.int32, rows.shape, 1),
+            saved_array(state, "kdist", np.float64, rows.shape, 0),
+            saved_array(state, "lrd", np.float64, rows.shape, 0),
+            saved_array(state, "columns", np.int64, (None,), 0, index.points.shape[1] - 1),
+            float(state["usual_size"]),
+        )
 
 
 class _Neighbourhoods:

@@ -4,11 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearfield.checks import State, check_choice, check_count
 from nearfield.compute.arrays import Array
 from nearfield.outliers.base import Detector, usable_k
 from nearfield.search.backend import Rows
 from nearfield.search.block import Block
-from nearfield.search.estimator import SearchEstimator, check_choice, check_count
+from nearfield.search.estimator import SearchEstimator
 from nearfield.search.index import too_few_distances
 
 _SUMMARIES: dict[str, Any] = {"largest": np.max, "mean": np.mean, "median": np.median}
@@ -68,6 +69,15 @@ class KNNOutlierDetector(Detector, SearchEstimator):
         self.n_neighbors_ = usable_k(k, self.n_samples_fit_)
         self._set_scores(self._summarise(None))
         return self
+
+    def _export_state(self) -> State:
+        return super()._export_state() | self._export_scores() | {"k": self.n_neighbors_}
+
+    def _import_state(self, state: State) -> None:
+        super()._import_state(state)
+        self._import_scores(state)
+        check_choice(self.method, "method", tuple(_SUMMARIES))
+        self.n_neighbors_ = min(check_count(state["k"], "k"), self.n_samples_fit_ - 1)
 
     def _score(self, X: Any) -> Array:
         return self._summarise(self._queries(X))

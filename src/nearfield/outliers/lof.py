@@ -5,10 +5,11 @@ from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
+from nearfield.checks import State, check_choice, check_count
 from nearfield.compute.arrays import Array
 from nearfield.outliers.base import Detector, usable_k
-from nearfield.outliers.density import fit_density, score_new
-from nearfield.search.estimator import SearchEstimator, check_choice, check_count
+from nearfield.outliers.density import Density, fit_density, score_new
+from nearfield.search.estimator import SearchEstimator
 
 
 def _only_with(novelty: bool, advice: str) -> Callable[..., Any]:
@@ -81,9 +82,18 @@ class LocalOutlierFactor(Detector, SearchEstimator):
         self._set_scores(scores)
         return self
 
-    def _set_scores(self, scores: Array) -> None:
-        super()._set_scores(scores)
-        self.negative_outlier_factor_ = -scores
+    @property
+    def negative_outlier_factor_(self) -> Array:
+        return -self.outlier_scores_
+
+    def _export_state(self) -> State:
+        return super()._export_state() | self._export_scores() | vars(self._density)
+
+    def _import_state(self, state: State) -> None:
+        super()._import_state(state)
+        self._import_scores(state)
+        self._density = Density.restore(state, self._index)
+        self.n_neighbors_, self._locations = self._density.k, self._index.subset(self._density.leaders)
 
     def _automatic_threshold(self) -> float:
         return 1.5

@@ -1,14 +1,14 @@
 """What every estimator that searches its training rows has in common."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from nearfield.checks import State, check_choice, check_count
 from nearfield.compute.arrays import Array
 from nearfield.search.backend import Rows
 from nearfield.search.index import Index
@@ -16,17 +16,6 @@ from nearfield.search.metrics import resolve
 
 # The metric checks for NaN and infinity itself, and says where they are.
 ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
-
-
-def check_count(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, but is {value!r}.")
-    return int(value)
-
-
-def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
 
 
 def neighbour_graph(mode: str, distances: Array, rows: Array, starts: Array, width: int) -> Any:
@@ -53,15 +42,25 @@ class SearchEstimator(BaseEstimator):
             return X  # scikit-learn's checks would take longer than a small search.
         return validate_data(self, X, reset=reset, **ARRAY_CHECKS)
 
-    def _fit_index(self, X: Rows, k: int) -> None:
+    def _fit_index(self, X: Rows, k: int, fitted_params: dict[str, Any] | None = None) -> None:
         check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "ball_tree", "brute"))
         check_count(self.leaf_size, "leaf_size")
-        metric = resolve(self.metric, self.p, self.metric_params)
+        metric = resolve(self.metric, self.p, fitted_params or self.metric_params)
         self._index = Index(X, metric, self.algorithm, k, self.n_jobs)
         self._fit_X = X
         self.n_samples_fit_ = X.shape[0]
         self.effective_metric_ = metric.name if self.metric == "minkowski" else self.metric
         self.effective_metric_params_ = metric.params
+
+    def _export_state(self) -> State:
+        return {"rows": self._fit_X, "metric_params": self.effective_metric_params_}
+
+    def _import_state(self, state: State) -> None:
+        """The search structures depend on the CPU, so they are built again."""
+        rows = check_array(state["rows"], **ARRAY_CHECKS)
+        if rows.shape[1] != self.n_features_in_:
+            raise ValueError("its training rows have the wrong width.")
+        self._fit_index(rows, self.n_neighbors if isinstance(self.n_neighbors, int) else 5, state["metric_params"])
 
     def _queries(self, X: Any, index: Index | None = None) -> Rows | None:
         if not hasattr(self, "_index"):

@@ -16,9 +16,9 @@ from nearfield.search.rows import canonical, check_values, dense, unit_rows
 EARTH_RADIUS_KM = 6371.0088  # The mean radius of the WGS 84 ellipsoid.
 TIE = 8 * float(np.finfo(np.float64).eps)  # "A few ulps", as a share of a number's size.
 
-_BOOLEAN = {"dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
+BOOLEAN = {"dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
 _UNITLESS = {"braycurtis", "canberra", "correlation", "mahalanobis", "seuclidean"}
-_SCIPY = {"hamming", "sqeuclidean", *_UNITLESS, *_BOOLEAN}
+_SCIPY = {"hamming", "sqeuclidean", *_UNITLESS, *BOOLEAN}
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf, "infinity": np.inf}
 NAMES = {*_POWERS, *_SCIPY, "minkowski", "p", "cosine", "haversine", "geo", "nan_euclidean", "precomputed", "pyfunc"}
 
@@ -76,7 +76,7 @@ class Foreign(Metric):
 
     def prepare(self, rows: Rows) -> Rows:
         rows = super().prepare(rows)
-        return rows.astype(bool).astype(np.float32) if self.name in _BOOLEAN else rows
+        return rows.astype(bool).astype(np.float32) if self.name in BOOLEAN else rows
 
     def fit(self, points: Rows) -> None:
         # SciPy would estimate these again from each pair of blocks.
@@ -185,6 +185,7 @@ class Sphere(BuiltIn):
 def resolve(name: str | Callable[..., float], p: float | None = 2, params: dict[str, Any] | None = None) -> Metric:
     """The metric for scikit-learn's `metric`, `p` and `metric_params`."""
     params = dict(params or {})
+    metric: Metric
     if name == "pyfunc" and "func" in params:
         name = params.pop("func")
     if callable(name) or name in _SCIPY or name == "nan_euclidean":

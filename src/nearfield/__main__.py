@@ -1,0 +1,3 @@
+from nearfield.cli import main
+
+main()

@@ -1,0 +1,32 @@
+"""Checks on parameters and on state read from a model file. Each raises a ValueError that names the cause."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+State = dict[str, Any]
+
+
+def check_count(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, but is {value!r}.")
+    return int(value)
+
+
+def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
+
+
+def saved_array(
+    state: State, name: str, dtype: Any, shape: tuple[int | None, ...], low: float = -np.inf, high: float = np.inf
+) -> Any:
+    """An array of a saved model, with every value from `low` to `high`. None in `shape` allows any length."""
+    array = state[name]
+    fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == len(shape)
+    if not (fits and all(wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True))):
+        raise ValueError(f"{name!r} has the wrong type or shape.")
+    if not ((array >= low) & (array <= high)).all():
+        raise ValueError(f"{name!r} has values out of range.")
+    return array

@@ -1,0 +1,104 @@
+"""Runs a job for a command: checks the outputs first, writes them last, and turns failures into exit statuses."""
+
+import json
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, NoReturn
+
+import nearfield
+from nearfield.cli.options import Reading, Run
+from nearfield.cli.terminal import printable, show
+from nearfield.files import FilePath, check_output
+
+BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+
+def read(files: list[str], reading: Reading, run: Run) -> Any:
+    import pyarrow
+
+    from nearfield.compute.threads import thread_count
+    from nearfield.tables.read import ColumnWarning
+
+    pyarrow.set_cpu_count(thread_count(run.threads))
+    warnings.simplefilter("ignore", ColumnWarning)  # The encoder raises the same complaint if the column is used.
+    return nearfield.read_table(files, n_jobs=run.threads, **vars(reading))
+
+
+def execute(job: Callable[..., Any], run: Run, inputs: Sequence[FilePath]) -> None:
+    try:
+        _check_outputs(run, inputs)
+        _deliver(_in_background(lambda: job(seed=run.seed, threads=run.threads)), run)
+    except KeyboardInterrupt:
+        _leave(INTERRUPTED, "Interrupted.")
+    except BrokenPipeError:
+        os._exit(BROKEN_PIPE)
+    except OSError as error:
+        _leave(BAD_INPUT, f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+    except MemoryError:
+        _leave(BAD_INPUT, "Error: There is not enough memory for this table. Use fewer rows or columns, or a lower k.")
+    except ValueError as error:
+        _leave(BAD_INPUT, f"Error: {error}")
+
+
+def _leave(status: int, message: str) -> NoReturn:
+    print(printable(message), file=sys.stderr, flush=True)
+    if status == INTERRUPTED:
+        os._exit(status)  # Without waiting for the job's thread.
+    sys.exit(status)
+
+
+def _in_background(work: Callable[[], Any]) -> Any:
+    """Leaves this thread free for Ctrl-C, which Python would otherwise hold back while LLVM compiles."""
+    outcome: Future[Any] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=attempt, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.1)
+    return outcome.result()
+
+
+def _check_outputs(run: Run, inputs: Sequence[FilePath]) -> None:
+    # The shell may have opened an input as standard input.
+    sources = ["/dev/stdin" if source == "-" else source for source in inputs]
+    if str(run.output) == "-" and run.json:
+        raise ValueError("--json and -o - cannot both have standard output.")
+    if run.output and str(run.output) != "-":
+        from nearfield.tables.write import output_format
+
+        check_output(run.output, sources)
+        output_format(run.output)
+    if run.save:
+        check_output(run.save, sources)
+        if run.output and run.save.resolve() == run.output.resolve():
+            raise ValueError("-o and --save name the same file.")
+
+
+def _deliver(result: Any, run: Run) -> None:
+    to_file = run.output is not None and str(run.output) != "-"
+    to_pipe = not (to_file or run.json or sys.stdout.isatty())
+    summary = result.summary | {
+        "output": str(run.output) if to_file else None,
+        "model_file": run.save and str(run.save),
+    }
+    summary["escaped_cells"] = 0
+    if run.save:
+        nearfield.save(result.model, run.save)
+    if to_file or to_pipe:
+        target: Any = run.output if to_file else sys.stdout.buffer
+        summary["escaped_cells"] = nearfield.write_table(result.table, target, n_jobs=run.threads)
+        sys.stdout.flush()
+    if run.json:
+        print(json.dumps(summary, indent=2), flush=True)
+    else:
+        show(summary, result.highlights, sys.stderr if to_pipe else sys.stdout, is_written=to_file or to_pipe)

@@ -1,0 +1,73 @@
+"""Prints a summary for a person. The user's text is shown as text: no markup, no escape sequences."""
+
+import unicodedata
+from collections import defaultdict
+from typing import Any, TextIO
+
+_MOST_NAMES = 12
+_CELL_WIDTH = 24
+
+
+def printable(text: Any) -> str:
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in str(text))
+
+
+def show(summary: dict[str, Any], highlights: Any, stream: TextIO, is_written: bool) -> None:
+    from rich.console import Console
+
+    console = Console(file=stream, markup=False, emoji=False, highlight=False)
+
+    def say(text: str, style: str = "") -> None:
+        encoding = console.encoding
+        console.print(
+            printable(text).encode(encoding, "backslashreplace").decode(encoding), style=style, soft_wrap=True
+        )
+
+    say(summary["headline"], "bold")
+    for block in (_table(highlights, console.width), _uses(summary["columns"]), _notes(summary, is_written)):
+        if block:
+            say("")
+        for line in block:
+            say(line)
+
+
+def _cell(value: Any) -> str:
+    text = printable(f"{value:.6g}" if isinstance(value, float) else value)
+    return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 3] + "..."
+
+
+def _table(frame: Any, width: int) -> list[str]:
+    """As many columns as fit."""
+    from rich.cells import cell_len
+
+    lines = [""] * (len(frame) + 1)
+    for name, values in [(frame.index.name, frame.index), *frame.iloc[:, :40].items()]:
+        cells = [_cell(name), *("" if gap else _cell(value) for value, gap in zip(values, values.isna(), strict=True))]
+        size = max(map(cell_len, cells))
+        if cell_len(lines[0]) + size + 2 > width:
+            break
+        lines = [line + " " * (size + 2 - cell_len(cell)) + cell for line, cell in zip(lines, cells, strict=True)]
+    return lines
+
+
+def _uses(columns: list[dict[str, str]]) -> list[str]:
+    groups = defaultdict(list)
+    for column in columns:
+        groups[column["use"]].append(column["name"] + (f" ({column['detail']})" if column["detail"] else ""))
+    titles = {"number": "Numbers", "date": "Dates", "category": "Categories", "left out": "Left out"}
+    lines = []
+    for use, title in titles.items():
+        if names := groups[use]:
+            more = f" and {len(names) - _MOST_NAMES:,} more (--json lists all)" if len(names) > _MOST_NAMES else ""
+            lines.append(f"{title}: {', '.join(names[:_MOST_NAMES])}{more}")
+    return lines
+
+
+def _notes(summary: dict[str, Any], is_written: bool) -> list[str]:
+    notes = list(summary["notes"])
+    if summary["escaped_cells"]:
+        notes.append(
+            f"{summary['escaped_cells']:,} cell(s) that a spreadsheet would run as formulas gained an apostrophe."
+        )
+    notes += [f"Wrote {summary[key]}" for key in ("output", "model_file") if summary[key]]
+    return notes if is_written else [*notes, "-o FILE writes every row."]

@@ -1,0 +1,93 @@
+"""The steps that the jobs share: getting a frame, encoding it for a metric, and summing up."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import nearfield
+from nearfield.compute.arrays import Array
+from nearfield.search.metrics import BOOLEAN
+from nearfield.tables.cells import describe_cells, to_arrow, to_text
+from nearfield.tables.encoder import TableEncoder
+from nearfield.tables.frames import as_frame
+from nearfield.tables.headings import find_columns, loose
+from nearfield.tables.origin import origin_of
+from nearfield.tables.uses import IDENTIFIER
+
+HIGHLIGHTS = 10
+_PLACES = ("geo", "haversine")
+_COORDINATE_NAMES = ({"lat", "latitude"}, {"lon", "lng", "long", "longitude"})
+_UNSCALED = {*_PLACES, *BOOLEAN, "cosine", "correlation", "braycurtis", "canberra", "hamming"}
+
+Names = Sequence[str] | None
+
+
+def get_frame(table: Any) -> pd.DataFrame:
+    """A job takes a frame, an array, or the path of a file."""
+    first = table[0] if isinstance(table, list | tuple) and table else table
+    return nearfield.read_table(table) if isinstance(first, str | os.PathLike) else as_frame(table)
+
+
+def fit_encoder(frame: pd.DataFrame, metric: str, scale: str | None, **options: Any) -> TableEncoder:
+    """Scaling would change the meaning of some metrics, so by default those get the values as they are."""
+    if metric == "precomputed":
+        raise ValueError("A job measures distances itself. For precomputed ones, use the estimator.")
+    if metric in _PLACES and scale not in (None, "none"):
+        raise ValueError(f"The {metric} metric needs latitude and longitude as they are, so drop --scale.")
+    if metric in _PLACES and options["columns"] is None:
+        options["columns"] = _coordinates(frame)
+    encoder = TableEncoder(scale=scale or ("none" if metric in _UNSCALED else "standard"), **options).fit(frame)
+    if metric in _PLACES and [each["use"] for each in encoder.summary_ if each["use"] != "left out"] != ["number"] * 2:
+        raise ValueError(f"The {metric} metric takes two columns of numbers. Name them with --columns LAT,LON.")
+    return encoder
+
+
+def _coordinates(frame: pd.DataFrame) -> list[str] | None:
+    """Latitude and longitude, if the names of the columns give them away."""
+    found = [[str(name) for name in frame.columns if loose(name) in names] for names in _COORDINATE_NAMES]
+    return [names[0] for names in found] if all(len(names) == 1 for names in found) else None
+
+
+def encode(encoder: TableEncoder, frame: pd.DataFrame, metric: Any) -> Array:
+    if metric in _PLACES:  # The mean of the other rows is no place to put a row without coordinates.
+        for position in find_columns(encoder.get_feature_names_out(), frame.columns):
+            gaps = frame.iloc[:, position].isna()
+            if gaps.any():
+                cells = describe_cells(to_text(to_arrow(frame.iloc[:, position])).fill_null(""), gaps)
+                raise ValueError(f"Column {frame.columns[position]!r} has gaps: {cells}. Remove rows without a place.")
+    return np.asarray(encoder.transform(frame))
+
+
+def identifier(encoder: TableEncoder | None, frame: pd.DataFrame) -> Any:
+    """The first column that names the rows, if the frame has one."""
+    found = [column["name"] for column in encoder.summary_ if column["detail"] == IDENTIFIER] if encoder else []
+    return next((name for name in frame.columns if str(name) in found), None)
+
+
+def usable_k(k: int, available: int, notes: list[str]) -> int:
+    if available < 1:
+        raise ValueError("The table has one row, and a row needs others to be compared with.")
+    if k > available:
+        notes.append(f"There are only {available} rows to compare with, so k is {available} and not {k}.")
+    return min(k, available)
+
+
+def summarise(
+    job: str, headline: str, frame: pd.DataFrame, encoder: TableEncoder | None, notes: list[str], **facts: Any
+) -> dict[str, Any]:
+    how = {"scale": encoder.scale, "columns": encoder.summary_} if encoder else {"columns": []}
+    return {
+        "job": job,
+        "headline": headline,
+        "rows": len(frame),
+        **facts,
+        **how,
+        "notes": origin_of(frame).notes + notes,
+    }
+
+
+def renamings(names: dict[str, str]) -> list[str]:
+    return [f"The table already has {old!r}, so the new column is {new!r}." for old, new in names.items() if old != new]

@@ -1,0 +1,88 @@
+"""The `predict` job: a saved model on new rows."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+from sklearn.pipeline import Pipeline
+
+import nearfield
+from nearfield.jobs.common import HIGHLIGHTS, encode, get_frame, renamings, summarise
+from nearfield.jobs.detecting import flag_rows
+from nearfield.jobs.result import Result
+from nearfield.jobs.searching import list_neighbours
+from nearfield.tables.cells import to_arrow
+from nearfield.tables.encoder import TableEncoder
+from nearfield.tables.frames import with_answers
+from nearfield.tables.headings import find_columns
+from nearfield.tables.values import as_numbers
+
+
+def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None) -> Result:
+    """Apply a model, or the model file at a path, to the rows of a table.
+
+    A detector adds `outlier_score` and `is_outlier`, a regressor `prediction`, and a classifier `confidence` too.
+    `NearestNeighbors` lists neighbours, and an encoder alone adds its features.
+    """
+    if isinstance(model, str | os.PathLike):
+        model = nearfield.load(model)
+        for step in _steps(model):
+            step.n_jobs = threads
+    frame, steps = get_frame(table), _steps(model)
+    last, encoder = steps[-1], steps[0] if isinstance(steps[0], TableEncoder) else None
+    X, facts = _features(steps, frame), {"method": type(last).__name__}
+    if is_outlier_detector(last):
+        return flag_rows("predict", frame, last._score(X), model, encoder, [], **facts)
+    if is_classifier(last) or is_regressor(last) or last is encoder:
+        result, names = with_answers(frame, _answers(last, X))
+        headline = f"Applied {facts['method']} to {len(frame):,} rows."
+        summary = summarise("predict", headline, frame, encoder, renamings(names), added=list(names.values()), **facts)
+        top = result.head(HIGHLIGHTS)[[*names.values(), *frame.columns]]
+        return Result(result, summary, model, top.set_axis(pd.RangeIndex(1, len(top) + 1, name="row")))
+    distances, rows = last.kneighbors(X)
+    return list_neighbours(
+        "predict", frame, None, distances, rows, model, encoder, [], metric=str(last.effective_metric_), **facts
+    )
+
+
+def _steps(model: Any) -> list[Any]:
+    return [inner for _, step in model.steps for inner in _steps(step)] if isinstance(model, Pipeline) else [model]
+
+
+def _features(steps: list[Any], frame: pd.DataFrame) -> Any:
+    """What the last step takes."""
+    first, last = steps[0], steps[-1]
+    if isinstance(first, TableEncoder):
+        X: Any = encode(first, frame, getattr(last, "metric", None))
+    else:
+        names = getattr(first, "feature_names_in_", None)
+        chosen = frame if names is None else frame.iloc[:, find_columns(names, frame.columns)]
+        X = np.column_stack([as_numbers(to_arrow(series), str(name)) for name, series in chosen.items()])
+    for step in steps[isinstance(first, TableEncoder) : -1]:
+        X = step.transform(_named(X, step))
+    return X if last is first and isinstance(first, TableEncoder) else _named(X, last)
+
+
+def _named(X: Any, step: Any) -> Any:
+    return pd.DataFrame(np.asarray(X), columns=step.feature_names_in_) if hasattr(step, "feature_names_in_") else X
+
+
+def _answers(model: Any, X: Any) -> dict[str, Any]:
+    if isinstance(model, TableEncoder):
+        return dict(zip(model.get_feature_names_out(), X.T, strict=True))
+    if is_regressor(model):
+        found = {"prediction": list(model.predict(X).reshape(len(X), -1).T)}
+    else:
+        shares, classes = model.predict_proba(X), model.classes_
+        outputs = list(zip(classes, shares, strict=True)) if isinstance(shares, list) else [(classes, shares)]
+        found = {
+            "prediction": [labels[part.argmax(axis=1)] for labels, part in outputs],
+            "confidence": [part.max(axis=1) for _, part in outputs],
+        }
+    return {
+        name if len(columns) == 1 else f"{name}_{number}": values
+        for name, columns in found.items()
+        for number, values in enumerate(columns, 1)
+    }

@@ -1,0 +1,1 @@
+"""Model files: arrays and JSON, and nothing that runs."""

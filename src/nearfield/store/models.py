@@ -1,0 +1,71 @@
+"""`save` and `load`. Each model exports its own state and validates it when it comes back."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+import nearfield
+from nearfield.checks import State, check_count
+from nearfield.files import FilePath, atomic_output
+from nearfield.names import MODELS
+from nearfield.store import container
+
+
+def save(model: Any, path: FilePath) -> None:
+    """Write a fitted nearfield model, or a `Pipeline` of them, to one file that holds data alone.
+
+    Neighbour models keep their training rows, so their files are as confidential as those rows.
+    """
+    tree = {"written_by": nearfield.__version__, "model": _export(model)}
+    with atomic_output(path) as file:
+        container.write(tree, file)
+
+
+def load(path: FilePath) -> Any:
+    """Read a file that `save` wrote. Nothing in it is executed. A cut, altered or newer file raises a ValueError."""
+    try:
+        with open(path, "rb") as file:
+            return _restore(container.read(file)["model"])
+    except ValueError as error:
+        raise ValueError(f"Cannot load {path}: {error}") from None
+    except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"Cannot load {path}: its contents are not those of a model ({error!r}).") from None
+
+
+def _export(model: Any) -> State:
+    if type(model) is Pipeline:
+        return {"class": "Pipeline", "steps": [[name, _export(step)] for name, step in model.steps]}
+    name = type(model).__name__
+    if name not in MODELS or type(model) is not getattr(nearfield, name):
+        raise ValueError(f"Only nearfield's own models and Pipelines of them can be saved, not {type(model)}.")
+    check_is_fitted(model)
+    return {
+        "class": name,
+        "parameters": {key: value for key, value in model.get_params().items() if key != "n_jobs"},
+        "n_features": getattr(model, "n_features_in_", None),
+        "feature_names": getattr(model, "feature_names_in_", None),
+        "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
+        "state": model._export_state(),
+    }
+
+
+def _restore(saved: State) -> Any:
+    if saved["class"] == "Pipeline":
+        if not saved["steps"]:
+            raise ValueError("its pipeline is empty.")
+        return Pipeline([(str(name), _restore(step)) for name, step in saved["steps"]])
+    if saved["class"] not in MODELS:
+        raise ValueError(f"this nearfield has no model {saved['class']!r}. Upgrade nearfield.")
+    model = getattr(nearfield, saved["class"])(**saved["parameters"])
+    if saved["n_features"] is not None:
+        model.n_features_in_ = check_count(saved["n_features"], "the number of features")
+    if saved["feature_names"] is not None:
+        model.feature_names_in_ = np.array([str(name) for name in saved["feature_names"]], object)
+        if len(model.feature_names_in_) != model.n_features_in_:
+            raise ValueError("its feature names are inconsistent.")
+    if saved["output"] is not None:
+        model.set_output(transform=saved["output"])
+    model._import_state(saved["state"])
+    return model

@@ -1,0 +1,114 @@
+"""A table as a file holds it, and small operations on columns of text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Column = Any  # An Arrow array, chunked or not.
+
+# These mean "missing" in any column, whatever their letter case.
+MARKERS = ("", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "\\n")
+# In a column of text these could be values.
+NUMBER_MARKERS = (
+    *MARKERS,
+    *("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "n.a.", "-nan", "nat", "none", "nil", "missing"),
+    *("#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
+)
+
+
+@dataclass
+class Cells:
+    """Columns before their types are inferred. `headings` are as written, and may be empty or repeated."""
+
+    headings: list[str]
+    columns: list[Column]
+    notes: list[str] = field(default_factory=list)  # Guesses that the user should know of.
+    sep: str | None = None  # None unless the file is delimited text.
+    needs_bom: bool = False  # The text came from a program that would not assume UTF-8.
+    labels: list[str] = field(default_factory=list)  # Columns that the format marks as not being features.
+
+
+def is_text(column: Column) -> bool:
+    return column.type in (pa.string(), pa.large_string())
+
+
+def marked(text: Column, markers: Iterable[str]) -> Column:
+    """Which of these trimmed cells are empty or markers."""
+    values = pa.array([None, *(marker.lower() for marker in markers)], text.type)
+    return pc.is_in(pc.ascii_lower(text), values)
+
+
+def blanked(text: Column, where: Column) -> Column:
+    return pc.if_else(where, pa.scalar(None, text.type), text) if pc.any(where).as_py() else text
+
+
+def folded(text: Column) -> Column:
+    """Without what varies between spellings of a word: case, Unicode form, leading zeros and a full stop."""
+    plain = text if pc.all(pc.string_is_ascii(text)).as_py() else pc.utf8_normalize(text, "NFKD")
+    return pc.replace_substring_regex(pc.utf8_lower(pc.utf8_rtrim(plain, ".")), "^0+([0-9]+)$", r"\1")
+
+
+def matches(text: Column, pattern: str) -> Column:
+    return pc.match_substring_regex(text, f"(?i)^(?:{pattern})$")
+
+
+def count_true(mask: Column) -> int:
+    return int(pc.sum(mask).as_py() or 0)
+
+
+def sample(column: Column, size: int = 500) -> Column:
+    """The first cells of some stretches spread over the column."""
+    if len(column) <= size:
+        return column
+    parts = [column.slice(start, size // 10) for start in range(0, len(column), -(-len(column) // 10))]
+    return pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])], column.type)
+
+
+def to_arrow(series: pd.Series) -> Column:
+    """Columns of mixed Python objects become text."""
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array(series.astype("str"), from_pandas=True)
+
+
+def to_text(column: Column) -> Column:
+    """Any column as text. Whole numbers have no decimals, and nothing is lost from the others."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_timestamp(column.type) and column.type.tz is None:
+        for unit, kind in (("day", pa.date32()), ("second", pa.timestamp("s"))):
+            if pc.all(pc.equal(pc.floor_temporal(column, unit=unit), column)).as_py():
+                return column.cast(kind).cast(pa.string())
+    if pa.types.is_floating(column.type):
+        exact = column.cast(pa.float64())
+        if pc.all(pc.and_(pc.equal(pc.trunc(exact), exact), pc.less(pc.abs(exact), 2.0**53))).as_py():
+            column = exact.cast(pa.int64())
+    if pa.types.is_nested(column.type) or pa.types.is_duration(column.type) or "binary" in str(column.type):
+        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+    return column if is_text(column) else column.cast(pa.string())
+
+
+def describe_cells(text: Column, where: Any) -> str:
+    """Name the first few of the chosen cells, with their rows."""
+    rows = np.flatnonzero(np.asarray(where))
+    named = [f"{shorten(text[row].as_py())!r} in data row {row + 1:,}" for row in rows[:5]]
+    return ", ".join(named) + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
+
+
+def shorten(text: str, length: int = 40) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listing(names: Sequence[Any], most: int = 12) -> str:
+    shown = ", ".join(repr(shorten(str(name))) for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

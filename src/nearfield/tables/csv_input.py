@@ -1,0 +1,179 @@
+"""Reads text whose cells are separated by one character."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import chardetng_py
+import clevercsv
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from nearfield.tables.cells import Cells, Column, counted
+from nearfield.tables.layout import SAMPLE_ROWS, Layout, filled, find_layout, is_value
+from nearfield.tables.options import ReadOptions
+
+_NO_SEPARATOR = "\x1f"  # Stands in where the file has one column.
+_SNIFF_BYTES = 20_000
+_BATCH_CELLS = 2**18
+# The detector names encodings as browsers do, and Python has other names for the same sets of characters.
+_CODECS = {"big5": "cp950", "shift_jis": "cp932", "euc-kr": "cp949"}
+
+
+def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """The text without a byte order mark, and the encoding that it had."""
+    if encoding is None and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    if encoding is None:
+        if b"\0" in data[:_SNIFF_BYTES]:
+            raise ValueError("it is a binary file, with NUL bytes, and not a text table, Parquet, xlsx, npy or npz.")
+        if data.isascii():
+            return data, "utf-8"
+        start = data.rfind(b"\n", 0, re.search(rb"[\x80-\xff]", data).start()) + 1  # type: ignore[union-attr]
+        stop = data.find(b"\n", start + 2**18) + 1 or len(data)
+        encoding = chardetng_py.detect(data[start:stop], allow_utf8=True).lower()
+    try:
+        text = data.decode(_CODECS.get(encoding, encoding))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line:,} is not {encoding} text. Name the right encoding with --encoding.") from None
+    return text.removeprefix("\ufeff").encode(), "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else encoding
+
+
+def read_delimited(data: bytes, options: ReadOptions) -> Cells:
+    if options.skip_footer:
+        data = _without_last_lines(data, options.skip_footer)
+    text = _Text(data, options)
+    ends, rows = [], []
+    for row in islice(text.rows(), SAMPLE_ROWS * 100):
+        rows.append(row)
+        ends.append(text.line)
+        if sum(map(any, rows[-SAMPLE_ROWS:])) == SAMPLE_ROWS or len(rows) * len(row) > 2**21:
+            break
+    layout = find_layout(rows, options)
+    above = ends[layout.first_data_row - 1] if layout.first_data_row else text.skipped
+    columns = text.read_quickly(above, len(layout.headings)) or text.read_carefully(above, layout)
+    return Cells(layout.headings, columns, layout.notes, text.sep)
+
+
+def _without_last_lines(data: bytes, count: int) -> bytes:
+    end = len(data)
+    while count and end:
+        start = max(data.rfind(b"\n", 0, end), data.rfind(b"\r", max(end - 2**16, 0), end), 0)
+        count -= bool(data[start:end].strip(b' \t\r\n,;|"'))
+        end = start
+    return data[:end]
+
+
+class _Text:
+    def __init__(self, data: bytes, options: ReadOptions) -> None:
+        self._data, self.skipped = data, options.skip_rows or 0
+        start = self._offset(self.skipped)
+        head = data[start : start + _SNIFF_BYTES].decode(errors="ignore")
+        if len(data) > start + _SNIFF_BYTES:
+            head = head.rpartition("\n")[0] or head
+        self.sep = (_separator(head) if options.sep is None else options.sep) or _NO_SEPARATOR
+        sep = re.escape(self.sep)
+        unquoted = re.sub(f'(?m)(?:^|(?<={sep}))"(?:[^"]|"")*+(?:"|\\Z)', "", head)
+        self._padded = self.sep == " " or bool(re.search(f'{sep} +"', unquoted))
+        self._well_quoted = b'"' not in data or self._quotes_pair_up(start)
+        # Tab-separated files often have no quoting at all, so that a quote is just a character.
+        self._quotes = (self._well_quoted or self.sep != "\t") if options.quotes is None else options.quotes
+
+    def _offset(self, lines: int) -> int:
+        ends = [match.end() for match in islice(re.finditer(rb"\r\n|\r|\n", self._data), lines)]
+        return len(self._data) if len(ends) < lines else ends[-1] if ends else 0
+
+    def _quotes_pair_up(self, start: int) -> bool:
+        """Arrow would let an unclosed quote swallow the rows after it."""
+        sep = f"\\x{ord(self.sep):02x}"
+        cell = f'(?:"(?:[^"]|"")*"|[^"{sep}\\r\\n][^{sep}\\r\\n]*|)'
+        offsets = pa.array([start, len(self._data)], pa.int64()).buffers()[1]
+        whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(self._data)])
+        return bool(pc.match_substring_regex(whole, f"^{cell}(?:[{sep}\\r\\n]{cell})*$")[0].as_py())
+
+    def rows(self, above: int | None = None) -> Iterator[list[str]]:
+        """The rows below some lines. `line` is the last line of the latest one."""
+        above = self.skipped if above is None else above
+        stream = io.BytesIO(self._data)
+        stream.seek(self._offset(above))
+        lines: Any = io.TextIOWrapper(stream, "utf-8", newline="")
+        if self.sep == " ":
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        quoting: Any = csv.QUOTE_MINIMAL if self._quotes else csv.QUOTE_NONE
+        reader = csv.reader(lines, delimiter=self.sep, quoting=quoting, skipinitialspace=self._padded, strict=True)
+        self.line = above
+        try:
+            for row in reader:
+                self.line = above + reader.line_num
+                yield row
+        except csv.Error as error:
+            raise ValueError(
+                f"line {self.line + 1:,} has a quote that is not closed, or is otherwise malformed ({error}). "
+                "Correct it, or use --no-quotes if quotes are ordinary characters in this file."
+            ) from None
+
+    def read_quickly(self, above: int, width: int) -> list[Column] | None:
+        """With Arrow's parallel reader, unless the file needs `read_carefully`."""
+        start = self._offset(above)
+        if self.sep == " ":
+            if any(self._data.find(gap, start) >= 0 for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r")):
+                return None
+        elif self._padded:
+            return None
+        if self._quotes and not self._well_quoted:
+            return None
+        names, quoted = [str(number) for number in range(width)], self._quotes and b'"' in self._data
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(self._data)[start:]),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**22, min(width * 2**14, 2**26))),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.sep, quote_char='"' if quoted else False, newlines_in_values=quoted
+                ),
+                pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return list(table.columns)
+
+    def read_carefully(self, above: int, layout: Layout) -> list[Column]:
+        """Row by row, which copes with padding and can name the line at fault."""
+        width = len(layout.headings)
+        rows = (self._checked(row, width) for row in self.rows(above) if len(row) == width or filled(row))
+        chunks: list[list[Column]] = [[] for _ in range(width)]
+        while batch := list(islice(rows, max(16, _BATCH_CELLS // width))):
+            for parts, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+                parts.append(pa.array(cells, pa.string()))
+        return [pa.chunked_array(parts, pa.string()) for parts in chunks]
+
+    def _checked(self, row: list[str], width: int) -> list[str]:
+        if len(row) == width:
+            return row
+        if len(row) > width and not filled(row[width:]):
+            return row[:width]
+        raise ValueError(
+            f"line {self.line:,} has {counted(len(row), 'cell')}, but the table has {counted(width, 'column')} "
+            f"separated by {self.sep!r}. Correct that line, or set --sep, --skip-rows or --skip-footer."
+        )
+
+
+def _separator(head: str) -> str:
+    if declared := re.match(r'"?sep=([^\w"\s]|\t)"?\s', head):  # A hint that Excel reads and some programs write.
+        return declared[1]
+    dialect = clevercsv.Sniffer().sniff(head, delimiters=",;\t| ") if head.strip() else None
+    sep = dialect.delimiter if dialect else max(",;\t|", key=head.count)
+    return "" if sep == " " and not _is_spaced_table(head) else str(sep)
+
+
+def _is_spaced_table(head: str) -> bool:
+    """Spaces also stand between the words of a single column."""
+    rows = [row for row in csv.reader(map(str.strip, head.splitlines()), delimiter=" ", skipinitialspace=True) if row]
+    if len({len(row) for row in rows}) == 1:
+        return True
+    return (len(rows[0]) > 1 and any(map(is_value, rows[-1]))) or all(map(is_value, rows[-1]))

@@ -1,0 +1,77 @@
+"""Writes delimited text in which no cell is a live formula."""
+
+from typing import Any, BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearfield.compute.arrays import spans
+from nearfield.compute.threads import run
+from nearfield.tables.cells import Column, count_true, matches, to_arrow, to_text
+from nearfield.tables.numbers import ANY_NUMBER, holds_any
+from nearfield.tables.origin import as_written, origin_of
+
+_BLOCK_CELLS = 2**19
+# What a spreadsheet would run. Dashes alone are only a mark for a gap.
+_FORMULA = r"^(?:[\s\x00]*[=+@-]|[\t\r])"
+_HARMLESS = rf" *(?:{ANY_NUMBER}|-+|\+|-nan) *"
+
+
+def write_delimited(frame: pd.DataFrame, file: BinaryIO, sep: str | None, threads: int, is_file: bool = True) -> int:
+    """Returns how many cells gained an apostrophe."""
+    origin = origin_of(frame)
+    # Beside decimal commas, spreadsheets expect semicolons and new numbers to match.
+    sep = sep or (";" if origin.decimal == "," else ",")
+    headings = [origin.columns[name].heading if name in origin.columns else str(name) for name in frame.columns]
+    header, guarded = _guard(pa.array(headings, pa.string()), sep, alone=len(headings) == 1)
+    mark = "\ufeff" if origin.needs_bom and is_file else ""
+    file.write((mark + sep.join(header.to_pylist()) + "\n").encode())
+    blocks = spans(len(frame), max(1024, _BLOCK_CELLS // len(headings)))
+    for group in spans(len(blocks), 4 * threads):
+        for data, count in run(lambda span: _lines(frame.iloc[span], sep, origin.decimal), blocks[group], threads):
+            file.write(data)
+            guarded += count
+    return guarded
+
+
+def _lines(block: pd.DataFrame, sep: str, decimal: str) -> tuple[Any, int]:
+    columns, guarded = [], 0
+    for _, series in block.items():
+        text = _spelled(series, decimal)
+        is_plain = series.dtype.kind in "iuf" and block.shape[1] > 1 and not series.hasnans
+        if not is_plain or holds_any(text, f'{sep}"\t\r\n'.encode()):
+            text, count = _guard(text, sep, alone=block.shape[1] == 1)
+            guarded += count
+        columns.append(text)
+    columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n")
+    lines = pc.binary_join_element_wise(*columns, sep)
+    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()], guarded
+
+
+def _spelled(series: pd.Series, decimal: str) -> Column:
+    written = as_written(series)
+    if written is not None and written[1].all():
+        text = to_text(written[0])
+    else:
+        text = to_text(to_arrow(series))
+        if decimal == "," and series.dtype.kind == "f":
+            text = pc.replace_substring(text, ".", ",")
+        if written is not None:
+            text = pc.if_else(written[1], to_text(written[0]).cast(text.type), text)
+    # One compact array, so that `holds_any` looks at these rows alone.
+    return pa.concat_arrays(getattr(text, "chunks", [text])).cast(pa.string()).fill_null("")
+
+
+def _guard(text: Column, sep: str, alone: bool) -> tuple[Column, int]:
+    """Cells made safe for a spreadsheet and quoted where needed, and how many gained an apostrophe."""
+    runs = pc.match_substring_regex(text, _FORMULA)
+    if count_true(runs):
+        runs = pc.and_not(runs, matches(text, _HARMLESS))
+        text = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+    # A spreadsheet may split at a semicolon or tab although the file has commas, and an empty line is no row.
+    needs_quotes = pc.match_substring_regex(text, f'[{sep};\\t"\\r\\n]' + ("|^$" if alone else ""))
+    if count_true(needs_quotes):
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        text = pc.if_else(needs_quotes, quoted, text)
+    return text, count_true(runs)

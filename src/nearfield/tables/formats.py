@@ -1,0 +1,88 @@
+"""Gets a file's bytes, and hands them to the reader for their format. The contents decide, not the name."""
+
+import gzip
+import io
+import os
+import sys
+import zipfile
+import zlib
+from typing import IO, Any
+
+from nearfield.tables.cells import Cells
+from nearfield.tables.csv_input import read_delimited, to_utf8
+from nearfield.tables.limits import check_bytes
+from nearfield.tables.margins import without_margins
+from nearfield.tables.options import ReadOptions
+from nearfield.tables.structured import read_json_lines, read_npy, read_npz, read_parquet
+
+_CHUNK = 2**22
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+
+
+def read_cells(source: Any, options: ReadOptions) -> Cells:
+    data = _read_bytes(source)
+    if data.startswith(b"\x1f\x8b"):
+        data = _gunzip(data)
+    if data.startswith(b"PAR1") and b"\0" in data[:1000]:
+        return read_parquet(data)
+    if data.startswith(b"\x93NUMPY"):
+        return read_npy(data)
+    if data.startswith(b"PK\x03\x04"):
+        return _read_archive(data, options)
+    if data.startswith(_OLD_EXCEL):
+        raise ValueError("it is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
+    data, encoding = to_utf8(data, options.encoding)
+    start = b"".join(data[:1000].split())
+    if options.sep is None and start.startswith((b'{"', b"{}", b'[{"')):
+        return read_json_lines(data)
+    cells = without_margins(read_delimited(data, options), options)
+    cells.needs_bom = encoding.lower() not in ("utf-8", "utf8", "ascii")
+    if not encoding.startswith("utf") and options.encoding is None:
+        cells.notes.append(f"Read the text as {encoding}. --encoding chooses another encoding.")
+    return cells
+
+
+def _read_bytes(source: Any) -> bytes:
+    if hasattr(source, "read"):
+        data = source.read()
+        return data.encode() if isinstance(data, str) else data
+    if source == "-":
+        return _drain(sys.stdin.buffer, None)
+    with open(source, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        check_bytes(size, size)
+        return file.read() if size else _drain(file, None)
+
+
+def _drain(stream: Any, packed: IO[bytes] | None) -> bytes:
+    """Read a stream of unknown length, and stop as soon as it passes a limit."""
+    held = io.BytesIO()
+    while chunk := stream.read(_CHUNK):
+        held.write(chunk)
+        check_bytes(held.tell(), (packed or held).tell())
+    return held.getvalue()
+
+
+def _gunzip(data: bytes) -> bytes:
+    packed = io.BytesIO(data)
+    try:
+        return _drain(gzip.GzipFile(fileobj=packed), packed)
+    except EOFError:
+        raise ValueError("the gzip data is cut short. Copy or download the file again.") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"the gzip data is damaged ({error}).") from None
+
+
+def _read_archive(data: bytes, options: ReadOptions) -> Cells:
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        check_bytes(sum(member.file_size for member in archive.infolist()), len(data))
+        if all(name.endswith(".npy") for name in archive.namelist()):
+            return read_npz(archive)
+        if "xl/workbook.xml" not in archive.namelist():
+            raise ValueError("it is a zip archive, but neither xlsx nor npz. Unpack it, or save it as xlsx or CSV.")
+        from nearfield.tables.xlsx_input import read_workbook
+
+        return without_margins(read_workbook(data, archive, options), options)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"it is a cut or damaged xlsx or npz file ({error}).") from None

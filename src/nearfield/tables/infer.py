@@ -1,0 +1,119 @@
+"""Decides whether a column of text holds numbers, dates or words."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearfield.tables.cells import (
+    MARKERS,
+    NUMBER_MARKERS,
+    Column,
+    blanked,
+    count_true,
+    describe_cells,
+    marked,
+    matches,
+    sample,
+    shorten,
+)
+from nearfield.tables.dates import Dates, find_dates, fits_format, parse_dates
+from nearfield.tables.numbers import ANY_NUMBER, are_codes, plain_numbers, written_numbers
+
+_FEW_STRAYS = 0.1  # As a share of the filled cells,
+_FEW_WORDS = 5  # or as different words.
+
+
+class Inferred(NamedTuple):
+    values: Column
+    date_format: str | None = None
+    problem: str | None = None  # Why the column stayed text although it seems to be more. It follows the name.
+
+
+def infer(cells: Column, decimal: str = ".", missing: Sequence[str] = (), date_format: str | None = None) -> Inferred:
+    if decimal == "." and not date_format:
+        values = plain_numbers(cells)
+        if values is not None and not are_codes(cells, values):
+            return Inferred(without_markers(values, missing))
+    trimmed = pc.utf8_trim_whitespace(cells)
+    text = blanked(trimmed, marked(trimmed, (*NUMBER_MARKERS, *missing)))
+    if text.null_count == len(text):
+        return Inferred(pa.nulls(len(text), pa.float64()))
+    if date_format and fits_format(text, date_format):
+        found = _as_dates(text, Dates(parse_dates(text, date_format), date_format))
+    else:
+        found = _as_numbers(text, decimal, missing) or _as_dates(text, find_dates(text))
+    if found and not found.problem:
+        return found
+    return Inferred(_as_words(trimmed, missing), problem=found.problem if found else None)
+
+
+def without_markers(values: Column, missing: Sequence[str]) -> Column:
+    """Numbers without the user's markers, so that 99 also covers 99.00."""
+    if not missing:
+        return values
+    markers = written_numbers(pa.array(missing, pa.string()), ".").drop_null()
+    return blanked(values, pc.is_in(values.cast(pa.float64(), safe=False), markers.cast(pa.float64(), safe=False)))
+
+
+def read_numbers(text: Column, decimal: str) -> Column:
+    values = plain_numbers(text) if decimal == "." else None
+    return written_numbers(text, decimal) if values is None else values
+
+
+def strays_of(text: Column, values: Column) -> Column:
+    """Which filled cells gave no value."""
+    return pc.and_(text.is_valid(), values.is_null())
+
+
+def _as_numbers(text: Column, decimal: str, missing: Sequence[str]) -> Inferred | None:
+    if not count_true(matches(sample(text.drop_null()), ANY_NUMBER)):
+        return None
+    values = read_numbers(text, decimal)
+    if are_codes(text, values):
+        return None
+    if values.null_count == text.null_count:
+        return Inferred(without_markers(values, missing))
+    strays = strays_of(text, values)
+    words = pc.count_distinct(text.filter(strays)).as_py()
+    is_few = count_true(strays) <= _FEW_STRAYS * (len(text) - text.null_count)
+    if is_few or (words <= _FEW_WORDS and words < pc.count_distinct(values).as_py()):
+        return Inferred(text, problem=stray_problem("numbers", text, strays))
+    return None
+
+
+def _as_dates(text: Column, dates: Dates | None) -> Inferred | None:
+    if dates is None:
+        return None
+    if dates.values.null_count > text.null_count:
+        return Inferred(text, problem=stray_problem("dates", text, strays_of(text, dates.values)))
+    if dates.rival:
+        example = shorten(text.drop_null()[0].as_py())
+        return Inferred(
+            text,
+            problem=f"has dates such as {example!r} whose day and month could be either way round. "
+            f"Give --date-format '{dates.format}' or --date-format '{dates.rival}'.",
+        )
+    return Inferred(dates.values, dates.format)
+
+
+def stray_problem(kind: str, text: Column, strays: Column) -> str:
+    word, cells = shorten(text.filter(strays)[0].as_py()), describe_cells(text, strays)
+    return f"holds {kind}, except for {cells}. Correct them, or read them as gaps with --missing {word!r}."
+
+
+def _as_words(trimmed: Column, missing: Sequence[str]) -> Column:
+    gaps = marked(trimmed, (*MARKERS, *missing))
+    is_na = pc.equal(trimmed, "NA")
+    if "NA" not in missing and count_true(is_na) and _are_short_codes(pc.unique(trimmed.filter(pc.invert(gaps)))):
+        gaps = pc.and_kleene(gaps, pc.invert(is_na.fill_null(False)))
+    return blanked(trimmed, gaps)
+
+
+def _are_short_codes(words: Column) -> bool:
+    """Among codes such as ZA, EU or APAC, NA is Namibia or North America."""
+    is_code = pc.match_substring_regex(words, "^[A-Z]{2,5}$")
+    pairs = words.filter(pc.equal(pc.binary_length(words), 2)).to_pylist()
+    is_answer = set(words[:3].to_pylist()) <= {"YES", "NO"}
+    return bool(pairs) and not is_answer and count_true(is_code) >= 0.9 * len(words)

@@ -1,0 +1,88 @@
+"""Numbers as people write them: either decimal mark, thousands marks, currency signs and percentages."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearfield.tables.cells import Column, blanked, count_true, matches, sample
+
+EITHER = "either"  # Both decimal marks fit, and give different numbers.
+
+_CURRENCY = "$€£¥₹₩₽"
+_GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_SIGN = "[-+\N{MINUS SIGN}]"
+
+
+def _pattern(decimal: str) -> str:
+    mark = f"[{_GAPS}{',' if decimal == '.' else '.'}]"
+    grouped = f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"
+    if decimal == ".":
+        grouped += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # Lakhs and crores.
+    digits = f"(?:(?:{grouped}|[0-9]+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:e[-+]?[0-9]+)?"
+    amount = f"(?:[{_CURRENCY}][{_GAPS}]?{_SIGN}?)?{digits}(?:[{_GAPS}]?[{_CURRENCY}%])?"
+    return f"{_SIGN}?(?:{amount}|inf|infinity)|[{_CURRENCY}]?[(]{amount}[)]"
+
+
+PATTERNS = {".": _pattern("."), ",": _pattern(",")}
+ANY_NUMBER = "|".join(PATTERNS.values())
+
+
+def decimal_mark(cells: Column) -> str | None:
+    """The decimal mark that a column shows, EITHER, or None if that makes no difference."""
+    some = pc.utf8_trim_whitespace(sample(cells))
+    if not count_true(matches(some, ANY_NUMBER)):
+        return None
+    mark = _evidence(some)
+    if mark in (".", ",") or len(some) == len(cells) or not holds_any(cells, b".,"):
+        return mark
+    return _evidence(pc.utf8_trim_whitespace(pc.unique(cells)))
+
+
+def _evidence(text: Column) -> str | None:
+    text = text.filter(pc.match_substring_regex(text, "[.,]"))
+    points, commas = (count_true(matches(text, pattern)) for pattern in PATTERNS.values())
+    if points == commas:
+        return EITHER if points else None
+    return "." if points > commas else ","
+
+
+def holds_any(text: Column, characters: bytes) -> bool:
+    """A quick look at the raw bytes. False is certain; True may come from cells outside a slice."""
+    buffers = (chunk.buffers()[2] for chunk in getattr(text, "chunks", [text]))
+    return any(character in data for data in map(bytes, filter(None, buffers)) for character in characters)
+
+
+def plain_numbers(text: Column) -> Column | None:
+    """The whole column as numbers, if Arrow can convert it as it stands."""
+    for kind in (pa.int64(), pa.float64()):
+        try:
+            text.slice(0, 100).cast(kind)  # Failing on the whole column is slow.
+            return text.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def written_numbers(text: Column, decimal: str) -> Column:
+    """Trimmed cells as numbers, with null for those that are not."""
+    text = blanked(text, pc.invert(matches(text, PATTERNS[decimal])))
+    bare = pc.replace_substring_regex(text, f"[{_CURRENCY}{_GAPS}%+){',' if decimal == '.' else '.'}]", "")
+    bare = pc.replace_substring_regex(bare, "^[-(\N{MINUS SIGN}]+", "-")
+    if decimal == ",":
+        bare = pc.replace_substring(bare, ",", ".")
+    values: Column = plain_numbers(bare)
+    percentages = pc.ends_with(pc.utf8_rtrim(text, ")"), "%")
+    if count_true(percentages):
+        values = values.cast(pa.float64(), safe=False)
+        values = pc.if_else(percentages, pc.divide(values, 100.0), values)
+    return values
+
+
+def are_codes(text: Column, values: Column) -> bool:
+    """Whether digits would be lost as numbers: a leading zero, or a whole number too long for the type."""
+    if pa.types.is_integer(values.type):
+        zeros = text.filter(pc.starts_with(text, "0"))
+        return bool(count_true(pc.greater(pc.binary_length(zeros), 1)))
+    extremes = pc.min_max(values).as_py().values()
+    if not any(abs(extreme or 0) >= 2**53 for extreme in extremes):
+        return False
+    return bool(pc.all(matches(text, "-?[0-9]+")).as_py())

@@ -1,0 +1,72 @@
+"""Remembers how a frame's cells were written in its file, so that they can go out as they came in.
+
+It travels in `frame.attrs`. A cell's spelling is used only while the cell still holds the value that was read.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from nearfield.tables.cells import Column, is_text, to_arrow
+
+KEY = "nearfield"
+
+
+class Written(NamedTuple):
+    heading: str
+    cells: Column
+    values: pd.Series
+    date_format: str | None
+
+
+@dataclass(eq=False, repr=False)
+class Origin(dict[str, Any]):
+    """An empty dict to pandas, which saves `attrs` as JSON."""
+
+    paths: list[str] = field(default_factory=list)
+    columns: dict[str, Written] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)  # The user's own markers.
+    is_text: bool = False
+    decimal: str = "."
+    needs_bom: bool = False
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # pandas copies `attrs` in every operation, and nothing here changes.
+
+
+def origin_of(frame: Any) -> Origin:
+    origin = getattr(frame, "attrs", {}).get(KEY)
+    return origin if isinstance(origin, Origin) else Origin()
+
+
+def as_written(series: pd.Series) -> tuple[Column, np.ndarray] | None:
+    """The file's cells for a column of a frame, and which of them still hold. Rows match by their index."""
+    written, index = origin_of(series).columns.get(series.name), series.index
+    if written is None or index.dtype.kind != "i" or not len(index) or series.dtype != written.values.dtype:
+        return None
+    if index.min() < 0 or index.max() >= len(written.values):
+        return None
+    if isinstance(index, pd.RangeIndex) and index.step == 1:
+        cells, values = written.cells.slice(index.start, len(index)), written.values.array[index.start : index.stop]
+    else:
+        cells, values = written.cells.take(to_arrow(index.to_series())), written.values.array.take(index.to_numpy())
+    if series.dtype == object:  # Lists and the like cannot be compared as arrays, but they can be the same objects.
+        return cells, np.fromiter((a is b for a, b in zip(series.array, values, strict=True)), bool, len(index))
+    same = pd.array(series.array == values, "boolean").to_numpy(bool, na_value=False)
+    return cells, same | (series.array.isna() & values.isna())
+
+
+def stored_values(series: pd.Series) -> Column:
+    """A column for a format that has types. Text, and whatever came from such a format, is as it was."""
+    values, written = to_arrow(series), as_written(series)
+    if written is None:
+        return values
+    cells, same = written
+    if is_text(values):
+        return pc.if_else(same, cells.cast(values.type), values)
+    return cells if same.all() and not origin_of(series).is_text else values

@@ -1,0 +1,110 @@
+"""Decides how to use a column: summarise its blocks, merge the summaries, and finish with a use."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearfield.compute.arrays import spans
+from nearfield.tables.cells import Column, to_arrow
+from nearfield.tables.profiles import NumberProfile, WordProfile
+from nearfield.tables.uses import IDENTIFIER, Category, Date, LeftOut, Number, Use
+from nearfield.tables.values import as_numbers, as_words, is_number, is_time, typed
+
+_BLOCK = 2**17
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|row|unnamed: 0)$)|[a-z](Id|ID)$")
+_FEW_VALUES = 10  # So few different values are categories, even if each occurs once.
+_RARE_SHARE = 0.001
+_LONG_NUMBER = 1e15
+_SENTENCE_WORDS = 4
+
+
+@dataclass
+class Planner:
+    scale: str
+    center: bool
+    max_categories: int
+    date_format: str | None
+
+    def plan(self, series: pd.Series, chosen: bool, categorical: bool) -> Use:
+        """A `chosen` column is used even if it looks like an identifier, free text or a constant."""
+        name = str(series.name)
+        if categorical:
+            return self._category(name, _word_profile(to_arrow(series)))
+        column, date_format, problem = typed(series, self.date_format)
+        if pa.types.is_nested(column.type) or "binary" in str(column.type):
+            if chosen:
+                raise ValueError(f"Column {name!r} holds lists, records or bytes, which cannot be encoded.")
+            return LeftOut(name, "lists, records or bytes")
+        named_as_id = not chosen and bool(_ID_NAME.search(name))
+        if problem and not named_as_id:
+            raise ValueError(f"Column {name!r} {problem} --exclude leaves it out, and --categorical takes it as text.")
+        if is_number(column) or is_time(column):
+            values = as_numbers(column, name)
+            profile = NumberProfile.merge([NumberProfile.of(values[span]) for span in spans(len(values), _BLOCK)])
+            if not (named_as_id and profile.whole and is_number(column)):
+                reason = None if chosen else _why_not_numbers(profile, is_time(column))
+                return LeftOut(name, reason) if reason else self._number(name, profile, is_time(column), date_format)
+        words = _word_profile(column)
+        reason = None if chosen else self._why_not_words(words, named_as_id)
+        return LeftOut(name, reason) if reason else self._category(name, words)
+
+    def _number(self, name: str, profile: NumberProfile, is_date: bool, date_format: str | None) -> Number:
+        centre, spread = profile.mean, math.sqrt(profile.squares / max(profile.count, 1))
+        if self.scale == "minmax" and profile.count:
+            centre, spread = profile.low, profile.high - profile.low
+        if self.scale == "none" or _is_constant(profile) or not spread:
+            spread = 1.0
+        if not self.center or self.scale == "none":
+            centre = 0.0
+        fields = name, profile.mean, centre, spread, profile.gaps
+        return Date(*fields, date_format) if is_date else Number(*fields)
+
+    def _frequent(self, profile: WordProfile) -> int:
+        """How many of the most frequent words get a feature of their own."""
+        if len(profile.counts) <= self.max_categories:
+            return len(profile.counts)
+        return min(int((profile.counts >= max(2, _RARE_SHARE * profile.counts.sum())).sum()), self.max_categories)
+
+    def _category(self, name: str, profile: WordProfile) -> Category:
+        kept = self._frequent(profile) or min(len(profile.counts), self.max_categories)
+        return Category(name, sorted(profile.words[:kept].to_pylist()), len(profile.counts) - kept, profile.gaps)
+
+    def _why_not_words(self, profile: WordProfile, named_as_id: bool) -> str | None:
+        distinct, filled = len(profile.counts), profile.counts.sum()
+        if distinct + bool(profile.gaps) < 2:
+            return "constant" if distinct else "empty"
+        length = pc.mean(pc.count_substring(profile.words[:1000], " ")).as_py() + 1
+        is_prose = length >= _SENTENCE_WORDS + 1 and distinct > 2 and np.mean(profile.counts == 1) >= 0.3
+        if is_prose:
+            return "free text"
+        if (distinct > _FEW_VALUES or named_as_id) and (
+            2 * distinct > filled or (named_as_id and distinct > self.max_categories)
+        ):
+            return IDENTIFIER
+        return None if self._frequent(profile) else "too many different values"
+
+
+def _word_profile(column: Column) -> WordProfile:
+    words = as_words(column)
+    return WordProfile.merge(
+        [WordProfile.of(words[span]) for span in spans(len(words), _BLOCK)]
+    ).with_spellings_joined()
+
+
+def _is_constant(profile: NumberProfile) -> bool:
+    """Scaling would blow up differences that are only rounding."""
+    return profile.high - profile.low <= 4 * np.spacing(abs(profile.mean))
+
+
+def _why_not_numbers(profile: NumberProfile, is_date: bool) -> str | None:
+    if profile.whole and not is_date and profile.count and profile.low >= _LONG_NUMBER and profile.high < 2**64:
+        return IDENTIFIER
+    if _is_constant(profile):
+        return "constant" if profile.count else "empty"
+    is_counter = profile.counts_rows and profile.count > (_FEW_VALUES if profile.low in (0, 1) else 200)
+    return IDENTIFIER if is_counter and not is_date else None

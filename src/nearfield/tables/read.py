@@ -1,0 +1,175 @@
+"""`read_table`: files in, one typed frame out."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearfield.compute.threads import run, thread_count
+from nearfield.tables.cells import Cells, Column, count_true, is_text, listing, matches, shorten
+from nearfield.tables.formats import read_cells
+from nearfield.tables.headings import find_columns, unique_names
+from nearfield.tables.infer import Inferred, infer, without_markers
+from nearfield.tables.numbers import EITHER, decimal_mark, holds_any
+from nearfield.tables.options import ReadOptions
+from nearfield.tables.origin import KEY, Origin, Written
+from nearfield.tables.structured import join_columns
+
+
+class ColumnWarning(UserWarning):
+    """A column was left as text, and a model will refuse it until the cause is dealt with."""
+
+
+def read_table(
+    source: Any,
+    *,
+    sep: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    skip_footer: int | None = None,
+    encoding: str | None = None,
+    quotes: bool | None = None,
+    decimal: str | None = None,
+    missing: Sequence[str] = (),
+    date_format: str | None = None,
+    sheet: str | None = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Read delimited text, JSON Lines, Parquet, xlsx, npy or npz, gzipped or not.
+
+    Every option overrides a guess. Messages spell them as the command does: `--date-format` is `date_format`.
+
+    Parameters
+    ----------
+    source : path, open file, "-" for standard input, or a list of these
+        Several files must have the same columns, and become one table.
+    sep : str
+        One character, or "tab", "space" (any run of blanks) or "none".
+    header : bool
+        Without a header the columns are named "1", "2", ...
+    skip_rows : int
+        The lines above the table.
+    skip_footer : int
+        The filled lines below the table.
+    encoding : str
+    quotes : bool
+        Whether double quotes enclose cells.
+    decimal : {".", ","}
+        The other one then separates thousands.
+    missing : list of str
+        Markers of missing values, in addition to the usual ones.
+    date_format : str
+        In the codes of `strptime`, for the columns that it fits.
+    sheet : str
+    n_jobs : int
+
+    Returns
+    -------
+    pandas.DataFrame
+        Numbers, dates and text. It remembers how its cells were spelled, for `write_table`.
+    """
+    options = ReadOptions(sep, header, skip_rows, skip_footer, encoding, quotes, decimal, missing, date_format, sheet)
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise ValueError("No file was given.")
+    cells = _join([_read_one(each, options) for each in sources], sources)
+    names, threads = unique_names(cells.headings), thread_count(n_jobs) if len(cells.columns[0]) > 10_000 else 1
+    marks = _decimal_marks(cells, names, options, threads)
+    inferred = run(lambda i: _infer(cells.columns[i], marks[i], options), range(len(names)), threads)
+    origin = Origin(
+        paths=[os.path.abspath(each) for each in sources if isinstance(each, str | os.PathLike) and each != "-"],
+        notes=cells.notes,
+        labels=cells.labels,
+        missing=list(options.missing),
+        is_text=cells.sep is not None,
+        decimal="," if "," in marks and cells.sep not in (",", None) else ".",
+        needs_bom=cells.needs_bom,
+    )
+    for name, heading, column in zip(names, cells.headings, cells.columns, strict=True):
+        found = inferred.pop(0)  # Frees each Arrow column once pandas has its copy.
+        if found.problem:
+            warnings.warn(f"Column {name!r} {found.problem}", ColumnWarning, stacklevel=2)
+        origin.columns[name] = Written(heading, column, _to_series(found.values), found.date_format)
+    frame = pd.DataFrame({name: written.values for name, written in origin.columns.items()}, copy=False)
+    frame.attrs[KEY] = origin
+    pa.default_memory_pool().release_unused()
+    return frame
+
+
+def _label(source: Any) -> str:
+    return (
+        "standard input"
+        if source == "-"
+        else str(getattr(source, "name", "the table") if hasattr(source, "read") else source)
+    )
+
+
+def _read_one(source: Any, options: ReadOptions) -> Cells:
+    try:
+        cells = read_cells(source, options)
+        if not cells.columns:
+            raise ValueError("it is empty.")
+        return cells
+    except ValueError as error:
+        raise ValueError(f"Cannot read {_label(source)}: {error}") from None
+
+
+def _join(parts: list[Cells], sources: list[Any]) -> Cells:
+    first, names = parts[0], unique_names(parts[0].headings)
+    if not any(len(part.columns[0]) for part in parts):
+        raise ValueError(f"Cannot read {_label(sources[0])}: it has a header ({listing(names)}) but no rows.")
+    if len(parts) == 1:
+        return first
+    ordered = []
+    for part, source in zip(parts, sources, strict=True):
+        own = unique_names(part.headings)
+        try:
+            positions = find_columns(names, own)
+            if sorted(positions) != list(range(len(own))):
+                raise ValueError(f"One has {listing(names)}, and the other {listing(own)}.")
+        except ValueError as error:
+            raise ValueError(f"{_label(source)} does not have the columns of {_label(sources[0])}. {error}") from None
+        ordered.append([part.columns[position] for position in positions])
+    first.columns = [join_columns(list(pieces)) for pieces in zip(*ordered, strict=True)]
+    first.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    return first
+
+
+def _decimal_marks(cells: Cells, names: list[str], options: ReadOptions, threads: int) -> list[str]:
+    """Each column's own evidence decides, then that of the other columns, then the separator."""
+    if options.decimal:
+        return [options.decimal] * len(names)
+    if cells.sep != ";" and not any(is_text(column) and holds_any(column, b",") for column in cells.columns):
+        return ["."] * len(names)
+    marks = run(lambda column: decimal_mark(column) if is_text(column) else None, cells.columns, threads)
+    shown = set(marks) & {".", ","}
+    usual = shown.pop() if len(shown) == 1 else "." if cells.sep in (",", None) else None
+    for name, column, mark in zip(names, cells.columns, marks, strict=True):
+        if mark == EITHER and usual is None and (cells.sep == ";" or holds_any(column, b",")):
+            example = shorten(column.filter(matches(column, ".*[0-9][.,][0-9].*"))[0].as_py())
+            raise ValueError(
+                f"Column {name!r} has numbers such as {example!r}, where the mark could set off decimals or thousands. "
+                "Name the decimal mark with --decimal ',' or --decimal '.'."
+            )
+    return [mark if mark in (".", ",") else (usual or ".") if mark == EITHER else "." for mark in marks]
+
+
+def _infer(column: Column, decimal: str, options: ReadOptions) -> Inferred:
+    if is_text(column):
+        return infer(column, decimal, options.missing, options.date_format)
+    if pa.types.is_decimal(column.type):
+        return infer(column.cast(pa.string()), ".", options.missing)
+    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    return Inferred(without_markers(column, options.missing) if is_number else column)
+
+
+def _to_series(values: Column) -> pd.Series:
+    """Whole numbers with gaps become floats, as usual in pandas, unless that would round them."""
+    has_gaps = pa.types.is_integer(values.type) and values.null_count
+    if has_gaps and count_true(pc.greater_equal(pc.abs(values.cast(pa.float64(), safe=False)), 2.0**53)):
+        return values.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
+    return values.to_pandas(date_as_object=False).rename(None)

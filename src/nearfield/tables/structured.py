@@ -1,0 +1,154 @@
+"""Reads the formats that carry their own names and types: Parquet, JSON Lines and NumPy's."""
+
+import contextlib
+import io
+import json
+import math
+import zipfile
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from nearfield.tables.cells import Cells, Column, listing, to_text
+from nearfield.tables.limits import MAX_SHEET_CELLS, check_bytes, check_shape
+
+_BATCH_ROWS = 2**14
+
+
+def read_parquet(data: bytes) -> Cells:
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
+        check_shape(file.metadata.num_rows, file.metadata.num_columns)
+        batches, size = [], 0
+        # In batches, because repeated values take far more room than the file's own figures say.
+        for batch in file.iter_batches(_BATCH_ROWS):
+            batches.append(batch)
+            size += batch.nbytes
+            check_bytes(size, len(data))
+        table = pa.Table.from_batches(batches, file.schema_arrow)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+        raise ValueError(f"it is a cut or damaged Parquet file ({error}).") from None
+    labels = [name for name in table.column_names if name.startswith("__index_level_")]
+    return Cells(table.column_names, list(table.columns), labels=labels)
+
+
+def read_json_lines(data: bytes) -> Cells:
+    records = (_record(line, number) for number, line in enumerate(io.BytesIO(data), 1) if line.strip())
+    chunks: dict[str, list[Column]] = {}
+    count = 0
+    while batch := list(islice(records, _BATCH_ROWS)):
+        new = [name for name in {name: None for record in batch for name in record} if name not in chunks]
+        # Absent keys become cells too, so a small file with ever new keys could fill the memory.
+        check_shape(count + len(batch), len(chunks) + len(new), max(MAX_SHEET_CELLS, len(data)))
+        chunks.update({name: [pa.nulls(count)] for name in new})
+        for name, parts in chunks.items():
+            parts.append(_json_column([record.get(name) for record in batch]))
+        count += len(batch)
+    return Cells(list(chunks), [join_columns(parts) for parts in chunks.values()])
+
+
+def _record(line: bytes, number: int) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except RecursionError:
+        raise ValueError(f"line {number:,} is nested too deeply.") from None
+    except ValueError as error:
+        cause = getattr(error, "msg", error)
+        raise ValueError(f"line {number:,} is not JSON ({cause}). JSON Lines has one object on each line.") from None
+    if not isinstance(record, dict):
+        raise ValueError(f"line {number:,} is not a JSON object. JSON Lines has one object on each line.")
+    return record
+
+
+def _json_column(values: list[Any]) -> Column:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {int, float} or kinds in ({str}, {bool}):
+        try:
+            return pa.array(values)
+        except (OverflowError, pa.ArrowInvalid):  # Integers too long for their type stay exact as text.
+            pass
+    spelled = [
+        value if value is None or type(value) is str else json.dumps(value, ensure_ascii=False) for value in values
+    ]
+    return pa.array(spelled, pa.string())
+
+
+def join_columns(parts: list[Column]) -> Column:
+    """One column from parts that may differ in type."""
+    kinds = {part.type for part in parts} - {pa.null()}
+    if kinds == {pa.int64(), pa.float64()}:
+        with contextlib.suppress(pa.ArrowInvalid):  # Long integers would be rounded, so they go as text.
+            parts, kinds = [part.cast(pa.float64()) for part in parts], {pa.float64()}
+    kind = kinds.pop() if len(kinds) == 1 else pa.string()
+    parts = [(part if part.type in (kind, pa.null()) else to_text(part)).cast(kind) for part in parts]
+    return pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])], kind)
+
+
+def read_npy(data: bytes) -> Cells:
+    return _array_cells(_array(io.BytesIO(data), len(data)), "")
+
+
+def read_npz(archive: zipfile.ZipFile) -> Cells:
+    """The arrays side by side. Beside a matrix, a vector such as `y` is taken for labels."""
+    arrays = {}
+    for member in archive.infolist():
+        with archive.open(member) as stream:
+            arrays[member.filename.removesuffix(".npy")] = _array(stream, member.file_size)
+    if len({array.shape[:1] for array in arrays.values()}) > 1:
+        shapes = listing([f"{name} {array.shape}" for name, array in arrays.items()])
+        raise ValueError(f"its arrays have different numbers of rows: {shapes}. Save one of them with numpy.save.")
+    matrices = [name for name, array in arrays.items() if array.ndim == 2 and array.shape[1] > 1]
+    cells = Cells([], [])
+    for name, array in arrays.items():
+        part = _array_cells(array, f"{name}_" if len(matrices) > 1 else "")
+        if name not in matrices and not array.dtype.names:
+            part.headings = [name]
+            cells.labels += [name] if matrices else []
+        cells.headings += part.headings
+        cells.columns += part.columns
+    return cells
+
+
+def _array(stream: IO[bytes], size: int) -> np.ndarray:
+    form = np.lib.format
+    read_header = form.read_array_header_1_0 if form.read_magic(stream) == (1, 0) else form.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled Python objects, which are not safe to load. Save numbers or text.")
+    if math.prod(shape) * dtype.itemsize > size - stream.tell():
+        raise ValueError("it is cut short: the array is larger than the file.")
+    if len(shape) not in ((1,) if dtype.names else (1, 2)):
+        raise ValueError(f"it holds an array of shape {shape}, but a table has rows and columns.")
+    check_shape(shape[0], math.prod(shape[1:]))
+    stream.seek(0)
+    return form.read_array(stream, allow_pickle=False)
+
+
+def _array_cells(array: np.ndarray, prefix: str) -> Cells:
+    if array.dtype.names:
+        headings, columns = list(array.dtype.names), [array[name] for name in array.dtype.names]
+    else:
+        columns = list(array.T) if array.ndim == 2 else [array]
+        headings = [f"{prefix}{number + 1}" for number in range(len(columns))]
+    return Cells(headings, [_array_column(column) for column in columns])
+
+
+def _array_column(values: np.ndarray) -> Column:
+    if (
+        values.dtype.kind not in "biufUSMm"
+        or values.ndim != 1
+        or (values.dtype.itemsize > 8 and values.dtype.kind == "f")
+    ):
+        raise ValueError(f"it holds values of type {values.dtype}, which a table cannot use.")
+    kind = (
+        str
+        if values.dtype.kind == "S"
+        else np.float32
+        if values.dtype == np.float16
+        else values.dtype.newbyteorder("=")
+    )
+    return pa.array(values.astype(kind), from_pandas=True)

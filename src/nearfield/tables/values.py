@@ -1,0 +1,107 @@
+"""Gets a column of a frame as numbers, times or words: as it is at fit, and as it was at fit afterwards."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearfield.compute.arrays import Array
+from nearfield.tables.cells import (
+    NUMBER_MARKERS,
+    Column,
+    blanked,
+    count_true,
+    describe_cells,
+    is_text,
+    marked,
+    to_arrow,
+    to_text,
+)
+from nearfield.tables.dates import ISO, fits_format, parse_dates
+from nearfield.tables.infer import Inferred, infer, read_numbers, stray_problem, strays_of, without_markers
+from nearfield.tables.numbers import decimal_mark
+from nearfield.tables.origin import as_written, origin_of
+
+_LARGEST = 1e150  # Squares of larger values overflow.
+
+
+def is_number(column: Column) -> bool:
+    kind = column.type
+    return any(
+        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration)
+    )
+
+
+def is_time(column: Column) -> bool:
+    return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
+
+
+def typed(series: pd.Series, date_format: str | None) -> Inferred:
+    """The column in the type that its cells show. Frames from other readers have not had that looked at."""
+    if series.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but column {series.name!r} has some.")
+    column = to_arrow(series)
+    if is_text(column):
+        return infer(column, _decimal(column), date_format=date_format)
+    written = origin_of(series).columns.get(series.name)
+    return Inferred(column, written.date_format if written else None)
+
+
+def _decimal(text: Column) -> str:
+    return "," if decimal_mark(text) == "," else "."
+
+
+def _filled_text(column: Column, missing: Sequence[str]) -> Column:
+    text = pc.utf8_trim_whitespace(to_text(column))
+    return blanked(text, marked(text, (*NUMBER_MARKERS, *missing)))
+
+
+def _without_strays(name: str, kind: str, text: Column, values: Column) -> Column:
+    if values.null_count > text.null_count:
+        raise ValueError(f"Column {name!r} {stray_problem(kind, text, strays_of(text, values))}")
+    return values
+
+
+def as_numbers(column: Column, name: str, missing: Sequence[str] = ()) -> Array:
+    """Floats, with NaN for gaps. Durations and times are in seconds."""
+    if pa.types.is_duration(column.type) or is_time(column):
+        column = column if pa.types.is_timestamp(column.type) or not is_time(column) else column.cast(pa.timestamp("s"))
+        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
+        return as_numbers(column.cast(pa.int64()), name) / per_second
+    if not is_number(column):
+        text = _filled_text(column, missing)
+        column = _without_strays(name, "numbers", text, read_numbers(text, _decimal(text)))
+    values = without_markers(column.cast(pa.float64(), safe=False), missing).to_numpy(zero_copy_only=False)
+    if np.fmax.reduce(values, initial=0) > _LARGEST or np.fmin.reduce(values, initial=0) < -_LARGEST:
+        cells = describe_cells(column.cast(pa.string()), np.abs(values) > _LARGEST)
+        raise ValueError(f"Column {name!r} is infinite or too large to use: {cells}. Correct them, or use --missing.")
+    return values
+
+
+def as_times(series: pd.Series, date_format: str | None, missing: Sequence[str]) -> Array:
+    """Seconds since 1970. Text is read in the training format if it fits, so that day and month cannot swap."""
+    name, column = str(series.name), to_arrow(series)
+    if not is_time(column):
+        text = _filled_text(column, missing)
+        if not (date_format and fits_format(text, date_format)):
+            found = infer(text)
+            if found.problem:
+                raise ValueError(f"Column {name!r} {found.problem}")
+            date_format = found.date_format
+        column = _without_strays(name, "dates", text, parse_dates(text, date_format or ISO))
+    return as_numbers(column, name)
+
+
+def as_words(column: Column) -> Column:
+    text = pc.utf8_trim_whitespace(to_text(column)).cast(pa.large_string())
+    return blanked(text, pc.equal(text, ""))
+
+
+def spelled_words(series: pd.Series) -> Column | None:
+    """The words that the file had, where reading made something else of them: 12.50, or NA."""
+    written = as_written(series)
+    if written is None or not is_text(written[0]) or not count_true(pa.array(written[1])):
+        return None
+    return blanked(as_words(written[0]), pa.array(~written[1]))

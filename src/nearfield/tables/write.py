@@ -1,0 +1,99 @@
+"""`write_table`: a frame to a file, with the user's cells as they were."""
+
+import gzip
+import json
+import math
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+
+from nearfield.compute.arrays import spans
+from nearfield.compute.threads import thread_count
+from nearfield.files import FilePath, atomic_output, check_output
+from nearfield.tables.cells import to_text
+from nearfield.tables.csv_output import write_delimited
+from nearfield.tables.frames import as_frame
+from nearfield.tables.origin import origin_of, stored_values
+
+_FORMATS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_FORMATS |= {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx", "": "csv"}
+_BLOCK_CELLS = 2**19
+
+
+def write_table(table: Any, path: FilePath | BinaryIO, *, n_jobs: int | None = None) -> int:
+    """Write a frame, without its index, in the format that the name gives. The file is complete or untouched.
+
+    Cells that `read_table` read and that have not changed are written as they were spelled.
+
+    Parameters
+    ----------
+    table : pandas or polars DataFrame
+    path : path, or a binary stream for CSV
+        It ends in .csv, .txt, .tsv or .jsonl, each optionally with .gz, or in .parquet or .xlsx.
+    n_jobs : int
+
+    Returns
+    -------
+    int
+        How many cells of a CSV or TSV file gained an apostrophe, because a spreadsheet would run them as formulas.
+    """
+    frame, threads = as_frame(table), thread_count(n_jobs)
+    if hasattr(path, "write"):
+        return write_delimited(frame, path, None, threads, is_file=False)  # type: ignore[arg-type]
+    kind = output_format(path)
+    check_output(path, origin_of(frame).paths)
+    with atomic_output(path) as file:
+        if kind == "parquet":
+            _write_parquet(frame, file)
+        elif kind == "xlsx":
+            from nearfield.tables.xlsx_output import write_sheet
+
+            write_sheet(frame, file)
+        elif Path(path).suffix.lower() == ".gz":
+            with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:
+                return _write_text(frame, packed, kind, threads)  # type: ignore[arg-type]
+        else:
+            return _write_text(frame, file, kind, threads)
+    return 0
+
+
+def output_format(path: FilePath) -> str:
+    name = Path(path).name.lower()
+    kind = _FORMATS.get(Path(name.removesuffix(".gz")).suffix)
+    if kind is None or (name.endswith(".gz") and kind in ("parquet", "xlsx")):
+        raise ValueError(
+            f"Cannot write {path}: end the name in .csv, .tsv or .jsonl (with or without .gz), .parquet or .xlsx."
+        )
+    return kind
+
+
+def _write_parquet(frame: pd.DataFrame, file: BinaryIO) -> None:
+    import pyarrow.parquet
+
+    columns = [stored_values(series) for _, series in frame.items()]
+    pyarrow.parquet.write_table(pa.table(columns, [str(name) for name in frame.columns]), file)
+
+
+def _write_json_lines(frame: pd.DataFrame, file: BinaryIO) -> None:
+    names, columns = [str(name) for name in frame.columns], [stored_values(series) for _, series in frame.items()]
+    columns = [to_text(column) if pa.types.is_temporal(column.type) else column for column in columns]
+    encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+    for span in spans(len(frame), max(1, _BLOCK_CELLS // len(names))):
+        rows = zip(*(map(_finite, column[span].to_pylist()) for column in columns), strict=True)
+        file.write("".join(encode(dict(zip(names, row, strict=True))) + "\n" for row in rows).encode())
+
+
+def _finite(value: Any) -> Any:
+    """JSON has neither NaN nor infinity."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def _write_text(frame: pd.DataFrame, file: BinaryIO, kind: str, threads: int) -> int:
+    if kind == "jsonl":
+        _write_json_lines(frame, file)
+        return 0
+    return write_delimited(frame, file, "\t" if kind == "tsv" else None, threads)

@@ -1,0 +1,58 @@
+"""One small fitted example of every model, and its answers.
+
+`python tests/saved_models.py` adds the files that `models/` lacks for the current format version. The files of a
+released version are never written again: every later release must still open them.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import make_pipeline
+
+import nearfield
+from nearfield.store.container import VERSION
+
+FOLDER = Path(__file__).with_name("models")
+
+
+def table(start, stop):
+    i = np.arange(start, stop)
+    return pd.DataFrame(
+        {
+            "x": np.where(i % 11 == 3, np.nan, i * 37 % 101 / 7),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(i * i % 53, "D"),
+            "pet": np.array(["cat", "dog", "emu"])[i % 3],
+            "same": 1,
+        }
+    )
+
+
+def fitted():
+    X, i = table(0, 30), np.arange(30)
+    examples = {
+        "NearestNeighbors": (nearfield.NearestNeighbors(n_neighbors=3), None),
+        "KNeighborsClassifier": (nearfield.KNeighborsClassifier("auto"), np.where(X["x"] > 7, "high", "low")),
+        "KNeighborsRegressor": (nearfield.KNeighborsRegressor(weights="distance", p=np.inf), i % 7 / 2),
+        "LocalOutlierFactor": (nearfield.LocalOutlierFactor(5, novelty=True), None),
+        "KNNOutlierDetector": (nearfield.KNNOutlierDetector(metric="seuclidean", contamination=0.1), None),
+    }
+    models = {name: make_pipeline(nearfield.TableEncoder(), model).fit(X, y) for name, (model, y) in examples.items()}
+    return models | {"TableEncoder": nearfield.TableEncoder().fit(X)}
+
+
+def answers(model):
+    X = table(25, 40)
+    for method in ("decision_function", "predict_proba", "predict", "transform"):
+        if hasattr(model, method):
+            return getattr(model, method)(X)
+    return model[-1].kneighbors(model[0].transform(X))[0]
+
+
+if __name__ == "__main__":
+    for name, model in fitted().items():
+        path = FOLDER / f"{name}-v{VERSION}.nf"
+        if not path.exists():
+            nearfield.save(model, path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model).tolist()) + "\n")

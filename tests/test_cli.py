@@ -1,0 +1,185 @@
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import saved_models
+from numpy.testing import assert_allclose
+from typer.testing import CliRunner
+
+import nearfield
+from nearfield.cli.commands import app
+
+ORDERS = Path(__file__).parents[1] / "examples" / "orders.csv"
+COMMAND = [sys.executable, "-m", "nearfield"]
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*arguments, text=None, status=0):
+    if text is not None:
+        Path("in.csv").write_text(text)
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def table(*arguments, **options):
+    return pd.read_csv(io.StringIO(run(*arguments, **options).stdout))
+
+
+def test_a_row_is_not_its_own_neighbour():
+    scored = table("outliers", "in.csv", "--method", "lof", "-k", 2, text="x\n0\n1\n3\n7\n20\n")
+    assert scored["outlier_score"].iloc[-1] == pytest.approx(4.5)
+    assert scored["is_outlier"].iloc[-1]
+
+
+def test_ties_survive_scaling():
+    scored = table("outliers", "in.csv", "-k", 1, text="x\n1000.1\n1000.3\n1000.5\n1000.6\n")
+    assert_allclose(scored["outlier_score"], [1, 1.5, 1, 1])
+
+
+@pytest.mark.parametrize("method", ["lof", "knn"])
+def test_rows_come_back_with_the_planted_mistakes_on_top(method):
+    summary = json.loads(run("outliers", ORDERS, "--method", method, "-o", "out.csv", "--json").stdout)
+    assert [
+        line.rsplit(",", 2)[0] for line in Path("out.csv").read_text().splitlines()
+    ] == ORDERS.read_text().splitlines()
+    scored = pd.read_csv("out.csv")
+    assert set(scored["outlier_score"].nlargest(3).index) == {41, 150, 222}
+    assert summary["outliers"] == scored["is_outlier"].sum()
+    assert summary["columns"][0] == {"name": "order_id", "use": "left out", "detail": "identifier"}
+
+
+def test_an_existing_column_is_kept_and_formulas_are_counted():
+    text = "Outlier_Score,note\n1,=1+1\n2,a\n4,a\n"
+    summary = json.loads(run("outliers", "in.csv", "-o", "out.csv", "--json", text=text).stdout)
+    assert list(pd.read_csv("out.csv")) == ["Outlier_Score", "note", "outlier_score_2", "is_outlier"]
+    assert summary["escaped_cells"] == 1
+    assert any("k is 2" in note for note in summary["notes"])
+
+
+def test_neighbors():
+    Path("query.csv").write_text("Y,X\n0,2\n")
+    text = "id,x,y\na,0,0\nb,0,1\nc,1,1\nd,3,0\n"
+    found = table("neighbors", "in.csv", "--query", "query.csv", "-k", 2, "--scale", "none", text=text)
+    assert found.to_numpy().tolist() == [[1, 1, 4, 1, "d"], [1, 2, 3, pytest.approx(2**0.5), "c"]]
+    assert table("neighbors", "in.csv", "-k", 1)["neighbor_id"].tolist() == list("bcba")
+
+
+def test_neighbors_on_the_globe():
+    text = "lon,lat,n\n10,60,1\n11,60,2\n"
+    found = table("neighbors", "in.csv", "--metric", "geo", "--columns", "LAT, lon", text=text)
+    assert_allclose(found["distance"], 55.6, atol=0.01)
+    assert table("neighbors", "in.csv", "--metric", "geo").equals(found)
+
+
+def test_save_and_predict():
+    run("outliers", ORDERS, "--save", "model.nf", "--json")
+    text = (
+        "total,days_to_ship,quantity,product,country,date\n119,3,12,timber,NA,2025-06-01\n9000,3,1,emu,NA,2025-06-01\n"
+    )
+    scored = table("predict", "model.nf", "in.csv", text=text)
+    assert scored["is_outlier"].tolist() == [False, True]
+    assert_allclose(scored["outlier_score"], -nearfield.load("model.nf").score_samples(nearfield.read_table("in.csv")))
+
+
+@pytest.mark.parametrize(
+    ("name", "added"),
+    [
+        ("KNeighborsClassifier", "confidence"),
+        ("KNeighborsRegressor", "prediction"),
+        ("KNNOutlierDetector", "is_outlier"),
+        ("NearestNeighbors", "distance"),
+        ("TableEncoder", "pet=emu"),
+    ],
+)
+def test_predict_takes_every_model(name, added):
+    text = saved_models.table(0, 5).to_csv(index=False)
+    assert table("predict", saved_models.FOLDER / f"{name}-v1.nf", "in.csv", text=text).columns[-1] == added
+
+
+def test_predict_takes_a_model_without_an_encoder():
+    nearfield.save(nearfield.KNeighborsRegressor(1).fit(pd.DataFrame({"a": [0, 9], "b": [9, 0]}), [1, 2]), "model.nf")
+    assert table("predict", "model.nf", "in.csv", text="B,A,c\n1,8,x\n")["prediction"].tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("outliers absent.csv", "absent.csv: No such file"),
+        ("outliers .", "Is a directory"),
+        ("outliers in.csv --columns z", "no column 'z'"),
+        ("outliers in.csv -o ./in.csv", "also an input"),
+        ("outliers in.csv --save in.csv", "also an input"),
+        ("outliers in.csv -o a.csv --save a.csv", "same file"),
+        ("outliers in.csv -o no/out.csv", "does not exist"),
+        ("outliers in.csv -o out.docx", ".parquet"),
+        ("outliers in.csv -k 0", "at least 1"),
+        ("outliers in.csv --method magic", "'lof'"),
+        ("outliers in.csv --metric magic", "Unknown metric"),
+        ("outliers in.csv --contamination 2", "up to 0.5"),
+        ("outliers in.csv --date-format %Q", "%Q"),
+        ("outliers in.csv --encoding rot13", "not a known text encoding"),
+        ("neighbors in.csv --metric geo", "has gaps"),
+        ("predict in.csv in.csv", "not a nearfield model"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(arguments, message):
+    text = "a,b\n1,2\n3,\n4,9\n"
+    result = run(*arguments.split(), text=text, status=2)
+    assert message in result.stderr
+    assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+    assert (os.listdir(), Path("in.csv").read_text()) == (["in.csv"], text)
+
+
+def test_text_in_cells_stays_text_on_the_terminal():
+    text = "[red]a\x1b[2J,b\n\x1b]0;x\x07,1\n:smile:,2\n:smile:,4\n"
+    shown = run("outliers", "in.csv", "-o", "out.csv", text=text).stdout
+    assert "\x1b" not in shown
+    assert r"[red]a\x1b[2J" in shown
+    assert ":smile:" in shown
+
+
+def test_a_pipe_gets_rows_and_the_summary_goes_to_stderr():
+    done = subprocess.run([*COMMAND, "outliers", "-"], input=ORDERS.read_text(), capture_output=True, text=True)
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 301)
+    assert "of 300 rows are outliers" in done.stderr
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_ctrl_c_ends_with_130_and_no_output():
+    os.mkfifo("in.npy")
+    process = subprocess.Popen(
+        [*COMMAND, "outliers", "in.npy", "--metric", "manhattan", "-o", "out.csv"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    data = io.BytesIO()
+    np.save(data, np.random.default_rng(0).normal(size=(200_000, 30)))
+    Path("in.npy").write_bytes(data.getvalue())  # Returns once the job is under way.
+    process.send_signal(signal.SIGINT)
+    assert (process.communicate(timeout=60)[1], process.returncode) == (b"Interrupted.\n", 130)
+    assert os.listdir() == ["in.npy"]
+
+
+def test_help_loads_nothing_heavy():
+    shown = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True)
+    assert "outliers" in shown.stdout
+    assert not any(name in shown.stderr for name in ("numba", "sklearn", "pandas"))
+
+
+@pytest.mark.parametrize("name", ["penguins_raw.csv", "titanic.csv", "adult-train.csv.gz", "winequality-red.csv"])
+def test_public_tables_need_no_options(shared_data, name):
+    result = nearfield.jobs.outliers(shared_data / "tables" / name)
+    assert np.isfinite(result.table["outlier_score"]).all()
+    assert 0 < result.table["is_outlier"].mean() < 0.1

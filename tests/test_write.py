@@ -1,0 +1,130 @@
+import csv
+import io
+import json
+import os
+import pickle
+import zipfile
+
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+from python_calamine import CalamineWorkbook
+
+from nearfield import read_table, write_table
+from nearfield.tables import csv_output
+
+ORIGINAL = '''zip,id,cc,price,day,note, Note ,
+02134,1234567890123456789,NA,1.50,30/01/2024,"a, ""b""", x ,1
+10001,1234567890123456788,ZA,NA,01/02/2024,"two
+lines",?,2
+00501,,BW,-3e2,,,y,3
+'''
+
+
+def read(text):
+    return read_table(io.StringIO(text))
+
+
+def written(table):
+    stream = io.BytesIO()
+    write_table(table, stream)
+    return stream.getvalue().decode()
+
+
+def test_cells_come_back_as_they_were():
+    assert written(read(ORIGINAL)) == ORIGINAL
+    assert written(pickle.loads(pickle.dumps(read(ORIGINAL)))) == ORIGINAL
+
+
+def test_changed_cells_are_written_anew_and_moved_rows_keep_their_spelling():
+    table = read("a,b\n1.50,07\n2.50,08\n3.50,09\n")
+    table.loc[1, "a"] = 9.25
+    assert written(table.iloc[::-1]) == "a,b\n3.50,09\n9.25,08\n1.50,07\n"
+    assert written(table.iloc[::-1].reset_index(drop=True)) == "a,b\n3.5,09\n9.25,08\n1.5,07\n"
+
+
+def test_new_numbers_follow_a_file_with_decimal_commas():
+    assert written(read("a;b\n1,50;x\n").assign(c=0.25)) == "a;b;c\n1,50;x;0,25\n"
+
+
+def test_many_blocks_keep_their_order(monkeypatch):
+    monkeypatch.setattr(csv_output, "_BLOCK_CELLS", 1)
+    text = "a,b\n" + "".join(f"{i}.10,w{i}\n" for i in range(30_000))
+    assert written(read(text)) == text
+
+
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "tsv", "jsonl", "parquet", "xlsx"])
+def test_every_format_reads_back_the_same(tmp_path, suffix):
+    table = read(ORIGINAL)
+    write_table(table, tmp_path / f"out.{suffix}")
+    assert_frame_equal(read_table(tmp_path / f"out.{suffix}"), table)
+
+
+def test_typed_files_keep_their_types(tmp_path):
+    frame = pd.DataFrame({"text": ["12", "NA"], "small": pd.array([1, None], "Int8"), "lists": [[1], [2, 3]]})
+    frame.to_parquet(tmp_path / "in.parquet")
+    write_table(read_table(tmp_path / "in.parquet"), tmp_path / "out.jsonl")
+    rows = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert rows == [{"text": "12", "small": 1, "lists": [1]}, {"text": "NA", "small": None, "lists": [2, 3]}]
+
+
+def test_pandas_can_still_save_the_frame(tmp_path):
+    read(ORIGINAL).to_parquet(tmp_path / "out.parquet")
+    assert written(pd.read_parquet(tmp_path / "out.parquet")).splitlines()[1].startswith("02134,")
+
+
+LIVE = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "{=1}"]
+INERT = ["-5", "+1.5e3", "-1,234.50", "-", "a=b", "'quoted", "<r><t>x</t></r>", "https://example.com"]
+
+
+def test_csv_holds_no_live_formula(tmp_path):
+    count = write_table(pd.DataFrame({"=head": LIVE[:-1] + INERT, "n": -1}), tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        cells, numbers = zip(*csv.reader(file), strict=True)
+    assert list(cells) == ["'" + cell for cell in ["=head", *LIVE[:-1]]] + INERT
+    assert (count, set(numbers)) == (len(LIVE), {"n", "-1"})
+
+
+def test_xlsx_stores_text_as_text(tmp_path):
+    write_table(pl.DataFrame({"=head": LIVE + INERT}).with_columns(n=-1), tmp_path / "out.xlsx")
+    book = CalamineWorkbook.from_path(tmp_path / "out.xlsx")
+    rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert rows == [["=head", "n"], *([cell, -1] for cell in LIVE + INERT)]
+    sheet = zipfile.ZipFile(tmp_path / "out.xlsx").read("xl/worksheets/sheet1.xml")
+    assert b"</f>" not in sheet
+    assert b"hyperlink" not in sheet
+
+
+@given(st.lists(st.lists(st.text("ab 1,;\"\n\r\té'", max_size=4), min_size=2, max_size=2), min_size=1, max_size=5))
+def test_any_text_survives_quoting(rows):
+    rows = [["x" + cell for cell in row] for row in rows]
+    text = written(pd.DataFrame(rows, columns=["a", "b"]))
+    assert list(csv.reader(io.StringIO(text, newline=""))) == [["a", "b"], *rows]
+    assert written(read_table(io.BytesIO(text.encode()), sep=",", header=True)) == text
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "out.xlsx"
+    path.write_text("old")
+    with pytest.raises(ValueError, match="longer than"):
+        write_table(pd.DataFrame({"a": ["x", "y" * 40_000]}), path)
+    assert (path.read_text(), os.listdir(tmp_path)) == ("old", ["out.xlsx"])
+
+
+def test_a_private_file_stays_private(tmp_path):
+    path = tmp_path / "out.csv"
+    path.touch(0o600)
+    write_table(read(ORIGINAL), path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_the_input_is_never_the_output(tmp_path):
+    (tmp_path / "in.csv").write_text(ORIGINAL)
+    (tmp_path / "link.csv").symlink_to(tmp_path / "in.csv")
+    for name in ("in.csv", "link.csv"):
+        with pytest.raises(ValueError, match="also an input"):
+            write_table(read_table(tmp_path / "in.csv").head(1), tmp_path / name)
+    assert (tmp_path / "in.csv").read_text() == ORIGINAL
