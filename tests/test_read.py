@@ -11,7 +11,7 @@ import xlsxwriter
 from pandas.testing import assert_frame_equal
 
 from nearfield import read_table
-from nearfield.tables import limits
+from nearfield.tables import formats, limits
 from nearfield.tables.read import ColumnWarning
 
 CLEAN = "name,amount,day\nash,1234.5,2024-01-30\nelm,-2.25,2024-02-01\noak,3,2024-03-15\nyew,,2024-04-02\n"
@@ -303,3 +303,10 @@ def test_a_file_that_unpacks_out_of_all_proportion_is_refused(monkeypatch, pack)
 def test_public_tables(shared_data, pattern, shape, numeric):
     table = read_table(sorted(shared_data.glob(pattern)))
     assert (table.shape, table.select_dtypes("number").shape[1]) == (shape, numeric)
+
+
+@pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
+def test_large_files_take_another_way_to_the_same_table(monkeypatch, tmp_path, content):
+    monkeypatch.setattr(formats, "_CHUNK", 16)
+    (tmp_path / "table").write_bytes(content.encode() if isinstance(content, str) else content)
+    assert_frame_equal(read_table(tmp_path / "table"), EXPECTED)

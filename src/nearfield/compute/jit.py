@@ -45,7 +45,7 @@ class _Cache(FunctionCache):
 
 def kernel(function: Kernel) -> Kernel:
     """Compile a function that Python calls. It releases the GIL."""
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)  # type: ignore[call-overload]
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # No writable cache folder: compile in every process.
         compiled._cache = _Cache(function)
     return compiled

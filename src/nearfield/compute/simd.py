@@ -97,6 +97,12 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @_primitive
+def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c for float64 scalars, with one rounding on every CPU."""
+    return types.float64(*[types.float64] * 3), lambda _, builder, __, values: builder.fma(*values)
+
+
+@_primitive
 def dot_pairs(_: Any, a: Any, b: Any, total: Any) -> Any:
     """total + a0 * b0 + a1 * b1, where each int32 lane of `a`, and the scalar `b`, hold two int16 values.
 

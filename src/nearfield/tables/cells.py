@@ -31,6 +31,7 @@ class Cells:
     sep: str | None = None  # None unless the file is delimited text.
     needs_bom: bool = False  # The text came from a program that would not assume UTF-8.
     labels: list[str] = field(default_factory=list)  # Columns that the format marks as not being features.
+    spellings: list[Any] | None = None  # The text of each column, where `columns` are numbers already.
 
 
 def is_text(column: Column) -> bool:
@@ -55,6 +56,12 @@ def folded(text: Column) -> Column:
 
 def matches(text: Column, pattern: str) -> Column:
     return pc.match_substring_regex(text, f"(?i)^(?:{pattern})$")
+
+
+def holds_any(text: Column, characters: bytes) -> bool:
+    """A quick look at the raw bytes. False is certain; True may come from cells outside a slice."""
+    buffers = (chunk.buffers()[2] for chunk in getattr(text, "chunks", [text]))
+    return any(character in data for data in map(bytes, filter(None, buffers)) for character in characters)
 
 
 def count_true(mask: Column) -> int:

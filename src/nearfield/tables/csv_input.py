@@ -3,49 +3,57 @@
 import codecs
 import csv
 import io
+import mmap
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import chardetng_py
 import clevercsv
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from nearfield.compute.threads import thread_count
 from nearfield.tables.cells import Cells, Column, counted
 from nearfield.tables.layout import SAMPLE_ROWS, Layout, filled, find_layout, is_value
 from nearfield.tables.options import ReadOptions
 
+Data = bytes | mmap.mmap
+
 _NO_SEPARATOR = "\x1f"  # Stands in where the file has one column.
 _SNIFF_BYTES = 20_000
+_LARGE_BYTES = 2**25
+_PLAIN = re.compile(r"-?[0-9][-+.0-9eE]*")
 _BATCH_CELLS = 2**18
 # The detector names encodings as browsers do, and Python has other names for the same sets of characters.
 _CODECS = {"big5": "cp950", "shift_jis": "cp932", "euc-kr": "cp949"}
 
 
-def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
+def to_utf8(data: Data, encoding: str | None) -> tuple[Data, str]:
     """The text without a byte order mark, and the encoding that it had."""
-    if encoding is None and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if encoding is None and data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         encoding = "utf-16"
     if encoding is None:
         if b"\0" in data[:_SNIFF_BYTES]:
             raise ValueError("it is a binary file, with NUL bytes, and not a text table, Parquet, xlsx, npy or npz.")
-        if data.isascii():
+        if np.frombuffer(data, np.uint8).max(initial=0) < 128:
             return data, "utf-8"
         start = data.rfind(b"\n", 0, re.search(rb"[\x80-\xff]", data).start()) + 1  # type: ignore[union-attr]
         stop = data.find(b"\n", start + 2**18) + 1 or len(data)
         encoding = chardetng_py.detect(data[start:stop], allow_utf8=True).lower()
     try:
-        text = data.decode(_CODECS.get(encoding, encoding))
+        text = str(data, _CODECS.get(encoding, encoding))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = data[: error.start].count(b"\n") + 1
         raise ValueError(f"line {line:,} is not {encoding} text. Name the right encoding with --encoding.") from None
-    return text.removeprefix("\ufeff").encode(), "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else encoding
+    return text.removeprefix("\ufeff").encode(), "utf-8-sig" if data[:3] == codecs.BOM_UTF8 else encoding
 
 
-def read_delimited(data: bytes, options: ReadOptions) -> Cells:
+def read_delimited(data: Data, options: ReadOptions) -> Cells:
     if options.skip_footer:
         data = _without_last_lines(data, options.skip_footer)
     text = _Text(data, options)
@@ -57,11 +65,13 @@ def read_delimited(data: bytes, options: ReadOptions) -> Cells:
             break
     layout = find_layout(rows, options)
     above = ends[layout.first_data_row - 1] if layout.first_data_row else text.skipped
+    if found := text.read_numbers(above, rows[layout.first_data_row :], len(layout.headings), options):
+        return Cells(layout.headings, found[0], layout.notes, text.sep, spellings=found[1])
     columns = text.read_quickly(above, len(layout.headings)) or text.read_carefully(above, layout)
     return Cells(layout.headings, columns, layout.notes, text.sep)
 
 
-def _without_last_lines(data: bytes, count: int) -> bytes:
+def _without_last_lines(data: Data, count: int) -> Data:
     end = len(data)
     while count and end:
         start = max(data.rfind(b"\n", 0, end), data.rfind(b"\r", max(end - 2**16, 0), end), 0)
@@ -71,17 +81,18 @@ def _without_last_lines(data: bytes, count: int) -> bytes:
 
 
 class _Text:
-    def __init__(self, data: bytes, options: ReadOptions) -> None:
+    def __init__(self, data: Data, options: ReadOptions) -> None:
         self._data, self.skipped = data, options.skip_rows or 0
         start = self._offset(self.skipped)
         head = data[start : start + _SNIFF_BYTES].decode(errors="ignore")
         if len(data) > start + _SNIFF_BYTES:
-            head = head.rpartition("\n")[0] or head
+            head = "\n".join(head.split("\n")[:-1][:SAMPLE_ROWS]) or head
         self.sep = (_separator(head) if options.sep is None else options.sep) or _NO_SEPARATOR
         sep = re.escape(self.sep)
         unquoted = re.sub(f'(?m)(?:^|(?<={sep}))"(?:[^"]|"")*+(?:"|\\Z)', "", head)
         self._padded = self.sep == " " or bool(re.search(f'{sep} +"', unquoted))
-        self._well_quoted = b'"' not in data or self._quotes_pair_up(start)
+        self._has_quotes = data.find(b'"', 0) >= 0
+        self._well_quoted = not self._has_quotes or self._quotes_pair_up(start)
         # Tab-separated files often have no quoting at all, so that a quote is just a character.
         self._quotes = (self._well_quoted or self.sep != "\t") if options.quotes is None else options.quotes
 
@@ -100,8 +111,7 @@ class _Text:
     def rows(self, above: int | None = None) -> Iterator[list[str]]:
         """The rows below some lines. `line` is the last line of the latest one."""
         above = self.skipped if above is None else above
-        stream = io.BytesIO(self._data)
-        stream.seek(self._offset(above))
+        stream = pa.BufferReader(pa.py_buffer(self._data)[self._offset(above) :])
         lines: Any = io.TextIOWrapper(stream, "utf-8", newline="")
         if self.sep == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
@@ -128,19 +138,36 @@ class _Text:
             return None
         if self._quotes and not self._well_quoted:
             return None
-        names, quoted = [str(number) for number in range(width)], self._quotes and b'"' in self._data
         try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(pa.py_buffer(self._data)[start:]),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**22, min(width * 2**14, 2**26))),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.sep, quote_char='"' if quoted else False, newlines_in_values=quoted
-                ),
-                pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
-            )
+            return self._parse(width, start, len(self._data), parallel=True)
         except pa.ArrowInvalid:
             return None
+
+    def _parse(self, width: int, start: int, stop: int, parallel: bool = False) -> list[Column]:
+        names, quoted = [str(number) for number in range(width)], self._quotes and self._has_quotes
+        block = max(2**22, min(width * 2**14, 2**26))
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(self._data)[start:stop]),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=parallel),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.sep, quote_char='"' if quoted else False, newlines_in_values=quoted
+            ),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
         return list(table.columns)
+
+    def read_numbers(self, above: int, first_rows: list[list[str]], width: int, options: ReadOptions) -> Any:
+        """`numeric_csv`, where the file is large and its first rows suit it."""
+        points_are_decimal = options.decimal == "." or (options.decimal is None and self.sep != ";")
+        if len(self._data) < _LARGE_BYTES or options.date_format or not points_are_decimal or not first_rows:
+            return None
+        if not all(len(row) == width and all(map(_PLAIN.fullmatch, row)) for row in first_rows):
+            return None
+        from nearfield.tables.numeric_csv import read_numeric
+
+        is_whole = [all(cell.lstrip("-").isdigit() for cell in cells) for cells in zip(*first_rows, strict=True)]
+        as_text, threads = partial(self._parse, width), thread_count(options.n_jobs)
+        return read_numeric(self._data, self._offset(above), self.sep, is_whole, as_text, threads)
 
     def read_carefully(self, above: int, layout: Layout) -> list[Column]:
         """Row by row, which copes with padding and can name the line at fault."""

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from nearfield.compute.arrays import spans
 from nearfield.compute.threads import run
-from nearfield.tables.cells import Column, count_true, matches, to_arrow, to_text
-from nearfield.tables.numbers import ANY_NUMBER, holds_any
+from nearfield.tables.cells import Column, count_true, holds_any, matches, to_arrow, to_text
+from nearfield.tables.numbers import ANY_NUMBER
 from nearfield.tables.origin import as_written, origin_of
 
-_BLOCK_CELLS = 2**19
+_BLOCK_CELLS = 2**18
 # What a spreadsheet would run. Dashes alone are only a mark for a gap.
 _FORMULA = r"^(?:[\s\x00]*[=+@-]|[\t\r])"
 _HARMLESS = rf" *(?:{ANY_NUMBER}|-+|\+|-nan) *"
@@ -28,7 +28,7 @@ def write_delimited(frame: pd.DataFrame, file: BinaryIO, sep: str | None, thread
     mark = "\ufeff" if origin.needs_bom and is_file else ""
     file.write((mark + sep.join(header.to_pylist()) + "\n").encode())
     blocks = spans(len(frame), max(1024, _BLOCK_CELLS // len(headings)))
-    for group in spans(len(blocks), 4 * threads):
+    for group in spans(len(blocks), 2 * threads):
         for data, count in run(lambda span: _lines(frame.iloc[span], sep, origin.decimal), blocks[group], threads):
             file.write(data)
             guarded += count
@@ -38,11 +38,8 @@ def write_delimited(frame: pd.DataFrame, file: BinaryIO, sep: str | None, thread
 def _lines(block: pd.DataFrame, sep: str, decimal: str) -> tuple[Any, int]:
     columns, guarded = [], 0
     for _, series in block.items():
-        text = _spelled(series, decimal)
-        is_plain = series.dtype.kind in "iuf" and block.shape[1] > 1 and not series.hasnans
-        if not is_plain or holds_any(text, f'{sep}"\t\r\n'.encode()):
-            text, count = _guard(text, sep, alone=block.shape[1] == 1)
-            guarded += count
+        text, count = _guard(_spelled(series, decimal), sep, block.shape[1] == 1, _is_all_numbers(series))
+        guarded += count
         columns.append(text)
     columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n")
     lines = pc.binary_join_element_wise(*columns, sep)
@@ -63,15 +60,22 @@ def _spelled(series: pd.Series, decimal: str) -> Column:
     return pa.concat_arrays(getattr(text, "chunks", [text])).cast(pa.string()).fill_null("")
 
 
-def _guard(text: Column, sep: str, alone: bool) -> tuple[Column, int]:
+def _is_all_numbers(series: pd.Series) -> bool:
+    """A gap may be written with a marker of the user's choice, which could be anything."""
+    return series.dtype.kind in "iuf" and not origin_of(series).missing
+
+
+def _guard(text: Column, sep: str, alone: bool, is_numbers: bool = False) -> tuple[Column, int]:
     """Cells made safe for a spreadsheet and quoted where needed, and how many gained an apostrophe."""
-    runs = pc.match_substring_regex(text, _FORMULA)
-    if count_true(runs):
-        runs = pc.and_not(runs, matches(text, _HARMLESS))
-        text = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+    count = 0
+    if holds_any(text, b"\t\r" if is_numbers else b"=+@-\t\r"):
+        runs = pc.match_substring_regex(text, _FORMULA)
+        if count_true(runs):
+            runs = pc.and_not(runs, matches(text, _HARMLESS))
+            text, count = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text), count_true(runs)
     # A spreadsheet may split at a semicolon or tab although the file has commas, and an empty line is no row.
-    needs_quotes = pc.match_substring_regex(text, f'[{sep};\\t"\\r\\n]' + ("|^$" if alone else ""))
-    if count_true(needs_quotes):
+    if alone or holds_any(text, f'{sep};\t"\r\n'.encode()):
+        needs_quotes = pc.match_substring_regex(text, f'[{sep};\\t"\\r\\n]' + ("|^$" if alone else ""))
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
         text = pc.if_else(needs_quotes, quoted, text)
-    return text, count_true(runs)
+    return text, count

@@ -1,7 +1,9 @@
 """Gets a file's bytes, and hands them to the reader for their format. The contents decide, not the name."""
 
+import contextlib
 import gzip
 import io
+import mmap
 import os
 import sys
 import zipfile
@@ -9,7 +11,7 @@ import zlib
 from typing import IO, Any
 
 from nearfield.tables.cells import Cells
-from nearfield.tables.csv_input import read_delimited, to_utf8
+from nearfield.tables.csv_input import Data, read_delimited, to_utf8
 from nearfield.tables.limits import check_bytes
 from nearfield.tables.margins import without_margins
 from nearfield.tables.options import ReadOptions
@@ -21,20 +23,21 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 def read_cells(source: Any, options: ReadOptions) -> Cells:
     data = _read_bytes(source)
-    if data.startswith(b"\x1f\x8b"):
-        data = _gunzip(data)
-    if data.startswith(b"PAR1") and b"\0" in data[:1000]:
-        return read_parquet(data)
-    if data.startswith(b"\x93NUMPY"):
-        return read_npy(data)
-    if data.startswith(b"PK\x03\x04"):
-        return _read_archive(data, options)
-    if data.startswith(_OLD_EXCEL):
+    if data[:2] == b"\x1f\x8b":
+        data = _gunzip(data[:])
+    start = data[:1000]
+    if start.startswith(b"PAR1") and b"\0" in start:
+        return read_parquet(data[:])
+    if start.startswith(b"\x93NUMPY"):
+        return read_npy(data[:])
+    if start.startswith(b"PK\x03\x04"):
+        return _read_archive(data[:], options)
+    if start.startswith(_OLD_EXCEL):
         raise ValueError("it is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
     data, encoding = to_utf8(data, options.encoding)
     start = b"".join(data[:1000].split())
     if options.sep is None and start.startswith((b'{"', b"{}", b'[{"')):
-        return read_json_lines(data)
+        return read_json_lines(data[:])
     cells = without_margins(read_delimited(data, options), options)
     cells.needs_bom = encoding.lower() not in ("utf-8", "utf8", "ascii")
     if not encoding.startswith("utf") and options.encoding is None:
@@ -42,7 +45,7 @@ def read_cells(source: Any, options: ReadOptions) -> Cells:
     return cells
 
 
-def _read_bytes(source: Any) -> bytes:
+def _read_bytes(source: Any) -> Data:
     if hasattr(source, "read"):
         data = source.read()
         return data.encode() if isinstance(data, str) else data
@@ -51,7 +54,14 @@ def _read_bytes(source: Any) -> bytes:
     with open(source, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         check_bytes(size, size)
-        return file.read() if size else _drain(file, None)
+        if size < _CHUNK:
+            return _drain(file, None)
+        # Filling `bytes` takes a page fault for every 4 kB, a quarter of the time to read a CSV file.
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        with contextlib.suppress(AttributeError, OSError):  # Only Linux has huge pages to ask for.
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        filled = file.readinto(memory)
+        return memory if filled == size else memory[:filled]
 
 
 def _drain(stream: Any, packed: IO[bytes] | None) -> bytes:

@@ -3,13 +3,15 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from nearfield.tables.cells import Cells, Column, count_true, is_text
+from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text
 from nearfield.tables.options import ReadOptions
 
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "合計", "合计", "總計", "总计"}
 
 
 def without_margins(cells: Cells, options: ReadOptions) -> Cells:
+    if cells.spellings:  # Every cell is a number.
+        return cells
     _drop_empty_rows(cells)
     _drop_empty_columns(cells)
     if options.skip_footer is None and len(cells.columns[0]) > 2:
@@ -22,7 +24,15 @@ def _is_empty(column: Column) -> Column:
 
 
 def _drop_empty_rows(cells: Cells) -> None:
-    empty = np.flatnonzero(np.asarray(_is_empty(cells.columns[0])))
+    first = cells.columns[0]
+    if (
+        is_text(first)
+        and not first.null_count
+        and pc.min(pc.binary_length(first)).as_py()
+        and not holds_any(first, b" \t")
+    ):
+        return
+    empty = np.flatnonzero(np.asarray(_is_empty(first)))
     for column in cells.columns[1:]:
         if len(empty):
             empty = empty[np.asarray(_is_empty(column.take(empty)))]

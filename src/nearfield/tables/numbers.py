@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearfield.tables.cells import Column, blanked, count_true, matches, sample
+from nearfield.tables.cells import Column, blanked, count_true, holds_any, matches, sample
 
 EITHER = "either"  # Both decimal marks fit, and give different numbers.
 
@@ -45,12 +45,6 @@ def _evidence(text: Column) -> str | None:
     return "." if points > commas else ","
 
 
-def holds_any(text: Column, characters: bytes) -> bool:
-    """A quick look at the raw bytes. False is certain; True may come from cells outside a slice."""
-    buffers = (chunk.buffers()[2] for chunk in getattr(text, "chunks", [text]))
-    return any(character in data for data in map(bytes, filter(None, buffers)) for character in characters)
-
-
 def plain_numbers(text: Column) -> Column | None:
     """The whole column as numbers, if Arrow can convert it as it stands."""
     for kind in (pa.int64(), pa.float64()):
@@ -82,7 +76,6 @@ def are_codes(text: Column, values: Column) -> bool:
     if pa.types.is_integer(values.type):
         zeros = text.filter(pc.starts_with(text, "0"))
         return bool(count_true(pc.greater(pc.binary_length(zeros), 1)))
-    extremes = pc.min_max(values).as_py().values()
-    if not any(abs(extreme or 0) >= 2**53 for extreme in extremes):
+    if not all(pc.all(matches(part, "-?[0-9]+")).as_py() is not False for part in (text[:100], text)):
         return False
-    return bool(pc.all(matches(text, "-?[0-9]+")).as_py())
+    return any(abs(extreme or 0) >= 2**53 for extreme in pc.min_max(values).as_py().values())

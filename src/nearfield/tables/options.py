@@ -22,6 +22,7 @@ class ReadOptions:
     missing: Sequence[str] = ()
     date_format: str | None = None
     sheet: str | None = None
+    n_jobs: int | None = None
 
     def __post_init__(self) -> None:
         markers = [self.missing] if isinstance(self.missing, str | int | float) else self.missing or ()

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearfield.compute.threads import run, thread_count
-from nearfield.tables.cells import Cells, Column, count_true, is_text, listing, matches, shorten
+from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text, listing, matches, shorten
 from nearfield.tables.formats import read_cells
 from nearfield.tables.headings import find_columns, unique_names
 from nearfield.tables.infer import Inferred, infer, without_markers
-from nearfield.tables.numbers import EITHER, decimal_mark, holds_any
+from nearfield.tables.numbers import EITHER, decimal_mark
 from nearfield.tables.options import ReadOptions
 from nearfield.tables.origin import KEY, Origin, Written
 from nearfield.tables.structured import join_columns
@@ -72,14 +72,16 @@ def read_table(
     pandas.DataFrame
         Numbers, dates and text. It remembers how its cells were spelled, for `write_table`.
     """
-    options = ReadOptions(sep, header, skip_rows, skip_footer, encoding, quotes, decimal, missing, date_format, sheet)
+    options = ReadOptions(
+        sep, header, skip_rows, skip_footer, encoding, quotes, decimal, missing, date_format, sheet, n_jobs
+    )
     sources = list(source) if isinstance(source, list | tuple) else [source]
     if not sources:
         raise ValueError("No file was given.")
     cells = _join([_read_one(each, options) for each in sources], sources)
     names, threads = unique_names(cells.headings), thread_count(n_jobs) if len(cells.columns[0]) > 10_000 else 1
     marks = _decimal_marks(cells, names, options, threads)
-    inferred = run(lambda i: _infer(cells.columns[i], marks[i], options), range(len(names)), threads)
+    typed = run(lambda i: _typed(cells.headings[i], cells.columns[i], marks[i], options), range(len(names)), threads)
     origin = Origin(
         paths=[os.path.abspath(each) for each in sources if isinstance(each, str | os.PathLike) and each != "-"],
         notes=cells.notes,
@@ -89,11 +91,10 @@ def read_table(
         decimal="," if "," in marks and cells.sep not in (",", None) else ".",
         needs_bom=cells.needs_bom,
     )
-    for name, heading, column in zip(names, cells.headings, cells.columns, strict=True):
-        found = inferred.pop(0)  # Frees each Arrow column once pandas has its copy.
-        if found.problem:
-            warnings.warn(f"Column {name!r} {found.problem}", ColumnWarning, stacklevel=2)
-        origin.columns[name] = Written(heading, column, _to_series(found.values), found.date_format)
+    for name, (written, problem), spelled in zip(names, typed, cells.spellings or cells.columns, strict=True):
+        if problem:
+            warnings.warn(f"Column {name!r} {problem}", ColumnWarning, stacklevel=2)
+        origin.columns[name] = written._replace(cells=spelled)
     frame = pd.DataFrame({name: written.values for name, written in origin.columns.items()}, copy=False)
     frame.attrs[KEY] = origin
     pa.default_memory_pool().release_unused()
@@ -133,7 +134,8 @@ def _join(parts: list[Cells], sources: list[Any]) -> Cells:
                 raise ValueError(f"One has {listing(names)}, and the other {listing(own)}.")
         except ValueError as error:
             raise ValueError(f"{_label(source)} does not have the columns of {_label(sources[0])}. {error}") from None
-        ordered.append([part.columns[position] for position in positions])
+        ordered.append([(part.spellings or part.columns)[position].slice() for position in positions])
+    first.spellings = None
     first.columns = [join_columns(list(pieces)) for pieces in zip(*ordered, strict=True)]
     first.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     return first
@@ -143,7 +145,8 @@ def _decimal_marks(cells: Cells, names: list[str], options: ReadOptions, threads
     """Each column's own evidence decides, then that of the other columns, then the separator."""
     if options.decimal:
         return [options.decimal] * len(names)
-    if cells.sep != ";" and not any(is_text(column) and holds_any(column, b",") for column in cells.columns):
+    has_commas = run(lambda column: is_text(column) and holds_any(column, b","), cells.columns, threads)
+    if cells.sep != ";" and not any(has_commas):
         return ["."] * len(names)
     marks = run(lambda column: decimal_mark(column) if is_text(column) else None, cells.columns, threads)
     shown = set(marks) & {".", ","}
@@ -156,6 +159,11 @@ def _decimal_marks(cells: Cells, names: list[str], options: ReadOptions, threads
                 "Name the decimal mark with --decimal ',' or --decimal '.'."
             )
     return [mark if mark in (".", ",") else (usual or ".") if mark == EITHER else "." for mark in marks]
+
+
+def _typed(heading: str, column: Column, decimal: str, options: ReadOptions) -> tuple[Written, str | None]:
+    values, date_format, problem = _infer(column, decimal, options)
+    return Written(heading, column, _to_series(values), date_format), problem
 
 
 def _infer(column: Column, decimal: str, options: ReadOptions) -> Inferred:
@@ -172,4 +180,4 @@ def _to_series(values: Column) -> pd.Series:
     has_gaps = pa.types.is_integer(values.type) and values.null_count
     if has_gaps and count_true(pc.greater_equal(pc.abs(values.cast(pa.float64(), safe=False)), 2.0**53)):
         return values.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
-    return values.to_pandas(date_as_object=False).rename(None)
+    return values.to_pandas(date_as_object=False)
