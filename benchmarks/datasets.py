@@ -45,3 +45,8 @@ def cities():
 def mnist():
     with gzip.open(FOLDER / "vectors/t10k-images-idx3-ubyte.gz") as file:
         return np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
+
+
+def labelled(name):
+    """A clustering benchmark, with -1 for noise."""
+    return np.loadtxt(FOLDER / f"clusters/{name}.data.gz"), np.loadtxt(FOLDER / f"clusters/{name}.labels0.gz", int) - 1

@@ -19,11 +19,12 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 if Path("/proc/cpuinfo").exists() and "avx512f" in Path("/proc/cpuinfo").read_text():
     os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
 
+import cluster_cases
 import search_cases
 import table_cases
 from case import THREADS
 
-FEATURES = search_cases.FEATURES | table_cases.FEATURES
+FEATURES = search_cases.FEATURES | cluster_cases.FEATURES | table_cases.FEATURES
 PATIENCE = 3  # A peer this many times slower than the fastest peer is not timed again.
 
 

@@ -104,7 +104,7 @@ def _polars():
 
 def _command(job, library, path):
     out = scratch(f"{os.getpid()}.csv")
-    ours = ["-m", "nearfield", job, path, "-o", out]
+    ours = ["-m", "nearfield", job, path, "-o", out, *(["--method", "lof"] if job == "outliers" else [])]
     theirs = ["-c", SCRIPT_START.format(library=library) + SCRIPTS[job], path, out]
     subprocess.run([sys.executable, *(ours if library == "nearfield" else theirs)], check=True, capture_output=True)
     return lambda: pd.read_csv(out, nrows=10_000)[ANSWERS[job]].to_numpy()

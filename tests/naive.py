@@ -75,3 +75,41 @@ def lof(X, k, metric="euclidean", new=None):
     lrd = [density(neighbours) for _, neighbours in fitted]
     scored = fitted if new is None else [surroundings(point) for point in new]
     return np.array([np.mean([lrd[row] for row, _ in neighbours]) / density(neighbours) for _, neighbours in scored])
+
+
+def dbscan(table, X, eps, least, weights=None):
+    """Labels and core points from a table of distances."""
+    count = len(table)
+    close = (table <= eps) | np.eye(count, dtype=bool)
+    cores = np.flatnonzero(close @ (np.ones(count) if weights is None else weights) >= least)
+    labels = np.full(count, -1)
+    for first in cores:
+        if labels[first] < 0:
+            label, waiting = labels.max() + 1, [first]
+            while len(waiting):
+                labels[waiting] = label
+                waiting = cores[close[waiting][:, cores].any(axis=0) & (labels[cores] < 0)]
+    for row in np.setdiff1d(np.arange(count), cores):
+        if len(near := cores[close[row, cores]]):
+            labels[row] = labels[min(near, key=lambda core: (table[row, core], *X[core]))]
+    return labels, cores
+
+
+def optics(table, least, radius=np.inf):
+    """Ordering, reachability and predecessors."""
+    count = len(table)
+    core = np.sort(without_self(table), axis=1)[:, least - 2]
+    reach, source, waiting, order = np.full(count, np.inf), np.full(count, -1), np.ones(count, bool), []
+    for _ in range(count):
+        row = np.flatnonzero(waiting)[reach[waiting].argmin()]
+        waiting[row] = False
+        order.append(row)
+        cost = np.maximum(core[row], table[row])
+        cost = np.where((cost > 1e-6) & (cost < 1e100), cost.round(15), cost)
+        better = waiting & (cost < reach) & (table[row] <= radius) & (core[row] <= radius)
+        reach[better], source[better] = cost[better], row
+    return order, reach, source
+
+
+def nearest_centre(X, centres):
+    return _sum_of_powers(np.asarray(X, float), centres, 2).argmin(axis=1)

@@ -37,6 +37,12 @@ def fitted():
         "KNeighborsRegressor": (nearfield.KNeighborsRegressor(weights="distance", p=np.inf), i % 7 / 2),
         "LocalOutlierFactor": (nearfield.LocalOutlierFactor(5, novelty=True), None),
         "KNNOutlierDetector": (nearfield.KNNOutlierDetector(metric="seuclidean", contamination=0.1), None),
+        "DBSCAN": (nearfield.DBSCAN(1.2, min_samples=3), None),
+        "OPTICS": (nearfield.OPTICS(min_samples=3), None),
+        "KMeans": (nearfield.KMeans(3, random_state=0), None),
+        "SelfOrganizingMap": (nearfield.SelfOrganizingMap((2, 3)), None),
+        "CBLOF": (nearfield.CBLOF(3, random_state=0), None),
+        "OutlierDetector": (nearfield.OutlierDetector(), None),
     }
     models = {name: make_pipeline(nearfield.TableEncoder(), model).fit(X, y) for name, (model, y) in examples.items()}
     return models | {"TableEncoder": nearfield.TableEncoder().fit(X)}
@@ -47,7 +53,8 @@ def answers(model):
     for method in ("decision_function", "predict_proba", "predict", "transform"):
         if hasattr(model, method):
             return getattr(model, method)(X)
-    return model[-1].kneighbors(model[0].transform(X))[0]
+    rows = model[0].transform(X)
+    return model[-1].assign(rows) if hasattr(model[-1], "assign") else model[-1].kneighbors(rows)[0]
 
 
 if __name__ == "__main__":

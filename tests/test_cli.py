@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import pandas as pd
 import pytest
 import saved_models
 from numpy.testing import assert_allclose
+from sklearn.datasets import make_blobs, make_moons
+from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
 import nearfield
@@ -48,7 +51,7 @@ def test_ties_survive_scaling():
     assert_allclose(scored["outlier_score"], [1, 1.5, 1, 1])
 
 
-@pytest.mark.parametrize("method", ["lof", "knn"])
+@pytest.mark.parametrize("method", ["lof", "knn", "cblof"])
 def test_rows_come_back_with_the_planted_mistakes_on_top(method):
     summary = json.loads(run("outliers", ORDERS, "--method", method, "-o", "out.csv", "--json").stdout)
     assert [
@@ -62,10 +65,49 @@ def test_rows_come_back_with_the_planted_mistakes_on_top(method):
 
 def test_an_existing_column_is_kept_and_formulas_are_counted():
     text = "Outlier_Score,note\n1,=1+1\n2,a\n4,a\n"
-    summary = json.loads(run("outliers", "in.csv", "-o", "out.csv", "--json", text=text).stdout)
+    summary = json.loads(run("outliers", "in.csv", "-k", 20, "-o", "out.csv", "--json", text=text).stdout)
     assert list(pd.read_csv("out.csv")) == ["Outlier_Score", "note", "outlier_score_2", "is_outlier"]
     assert summary["escaped_cells"] == 1
     assert any("k is 2" in note for note in summary["notes"])
+
+
+def test_the_default_detector_gives_reasons_in_the_users_units():
+    scored = table("outliers", ORDERS, "--top", 3).fillna("")
+    assert (
+        scored.index[scored["is_outlier"]].tolist()
+        == scored.index[scored["outlier_reason"] != ""].tolist()
+        == [41, 150, 222]
+    )
+    assert re.fullmatch(r"quantity is 90 \(usually 1\d(\.5)?\)", scored["outlier_reason"][150])
+    assert table("outliers", ORDERS, "--contamination", 0.1)["is_outlier"].sum() == 30
+
+
+@pytest.mark.parametrize("method", ["auto", "dbscan", "optics", "kmeans", "som"])
+def test_cluster(method):
+    X, y = make_blobs(600, centers=[[0, 0], [30, 0], [0, 30]], random_state=0)
+    text = pd.DataFrame(X + 100, columns=["a", "b"]).to_csv(index=False)
+    shown = run("cluster", "in.csv", "--method", method, "-o", "out.csv", "--save", "m.nf", text=text).stdout
+    labels = pd.read_csv("out.csv")["cluster"]
+    assert adjusted_rand_score(y, labels) > 0.95
+    assert re.search(r"a about 1(30|29\.)[.\d]* \(overall 1(10|09)", shown)
+    assert table("predict", "m.nf", "in.csv")["cluster"].equals(labels)
+
+
+def test_cluster_takes_dbscan_for_shapes_and_says_when_there_is_nothing():
+    X, y = make_moons(1000, noise=0.05, random_state=0)
+    result = nearfield.jobs.cluster(X)
+    assert (result.summary["method"], result.summary["units"]) == ("dbscan", "standard deviations")
+    assert adjusted_rand_score(y, result.table["cluster"]) > 0.95
+    noise = np.random.default_rng(0).normal(size=(1000, 3))
+    assert nearfield.jobs.cluster(noise).summary["clusters"] == 1
+    assert "no cluster structure" in nearfield.jobs.cluster(noise, k=3).summary["headline"]
+
+
+def test_cluster_places():
+    text = "n,e\n60,179.999\n60,-179.999\n60,179.9\n"
+    arguments = "cluster", "in.csv", "--geo", "n,e", "--min-samples", 2, "--eps"
+    assert table(*arguments, "500m", text=text)["cluster"].tolist() == [0, 0, -1]
+    assert table(*arguments, "6 km")["cluster"].tolist() == [0, 0, 0]
 
 
 def test_neighbors():
@@ -131,6 +173,12 @@ def test_predict_takes_a_model_without_an_encoder():
         ("outliers in.csv --date-format %Q", "%Q"),
         ("outliers in.csv --encoding rot13", "not a known text encoding"),
         ("neighbors in.csv --metric geo", "has gaps"),
+        ("outliers in.csv --top 1 --contamination 0.1", "not both"),
+        ("cluster in.csv --eps 0", "above 0"),
+        ("cluster in.csv --eps 5m", "with --geo"),
+        ("cluster in.csv --geo a,b --eps 5", "a unit"),
+        ("cluster in.csv -k 9", "only 3 rows"),
+        ("cluster in.csv -k 2 --method dbscan", "kmeans or som"),
         ("predict in.csv in.csv", "not a nearfield model"),
     ],
 )
@@ -144,7 +192,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(arguments, message):
 
 def test_text_in_cells_stays_text_on_the_terminal():
     text = "[red]a\x1b[2J,b\n\x1b]0;x\x07,1\n:smile:,2\n:smile:,4\n"
-    shown = run("outliers", "in.csv", "-o", "out.csv", text=text).stdout
+    shown = run("outliers", "in.csv", "--method", "lof", "-o", "out.csv", text=text).stdout
     assert "\x1b" not in shown
     assert r"[red]a\x1b[2J" in shown
     assert ":smile:" in shown

@@ -12,18 +12,29 @@ import nearfield
 from nearfield.names import MODELS
 
 _WEIGHTS = "A weight multiplies a row's vote, while a repeated row would also crowd out other neighbours."
+_STARTS = "The starting centres, and so the numbering of the clusters, depend on the number and order of the rows."
+_NO_OUTLIERS = "It wants outliers flagged among clean blobs, where the threshold rightly finds none."
+_REPEATS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 
 
 def expected_failures(model):
     if isinstance(model, nearfield.KNeighborsClassifier | nearfield.KNeighborsRegressor):
-        return {f"check_sample_weight_equivalence_on_{kind}_data": _WEIGHTS for kind in ("dense", "sparse")}
+        return dict.fromkeys(_REPEATS, _WEIGHTS)
+    if isinstance(model, nearfield.KMeans | nearfield.SelfOrganizingMap):
+        return dict.fromkeys(_REPEATS, _STARTS)
+    if isinstance(model, nearfield.OutlierDetector) and model.contamination == "auto":
+        return dict.fromkeys(["check_outliers_fit_predict", "check_outliers_train"], _NO_OUTLIERS)
     return {}
 
 
 @pytest.mark.filterwarnings("ignore:n_neighbors")
 @parametrize_with_checks(
     [getattr(nearfield, name)() for name in MODELS]
-    + [nearfield.LocalOutlierFactor(novelty=True), nearfield.KNeighborsClassifier("auto")],
+    + [
+        nearfield.LocalOutlierFactor(novelty=True),
+        nearfield.KNeighborsClassifier("auto"),
+        nearfield.OutlierDetector(contamination=0.1),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

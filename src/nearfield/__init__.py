@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Any
 from nearfield.names import FUNCTIONS, MODELS
 
 if TYPE_CHECKING:
+    from nearfield.cluster.dbscan import DBSCAN as DBSCAN
+    from nearfield.cluster.kmeans import KMeans as KMeans
+    from nearfield.cluster.optics import OPTICS as OPTICS
+    from nearfield.cluster.som import SelfOrganizingMap as SelfOrganizingMap
     from nearfield.neighbors.classifier import KNeighborsClassifier as KNeighborsClassifier
     from nearfield.neighbors.nearest import NearestNeighbors as NearestNeighbors
     from nearfield.neighbors.regressor import KNeighborsRegressor as KNeighborsRegressor
+    from nearfield.outliers.cblof import CBLOF as CBLOF
+    from nearfield.outliers.detector import OutlierDetector as OutlierDetector
     from nearfield.outliers.knn import KNNOutlierDetector as KNNOutlierDetector
     from nearfield.outliers.lof import LocalOutlierFactor as LocalOutlierFactor
     from nearfield.store.models import load as load

@@ -1,6 +1,6 @@
 """Checks on parameters and on state read from a model file. Each raises a ValueError that names the cause."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,12 @@ def check_count(value: Any, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} must be a whole number of at least 1, but is {value!r}.")
     return int(value)
+
+
+def check_positive(value: Any, name: str, allow_zero: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not (float(value) > 0 or (allow_zero and value == 0)):
+        raise ValueError(f"{name} must be a number {'of at least' if allow_zero else 'above'} 0, but is {value!r}.")
+    return float(value)
 
 
 def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:

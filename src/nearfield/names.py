@@ -1,11 +1,17 @@
 """Where each public name is defined. `load` builds no class that is not in MODELS."""
 
 MODELS = {
+    "CBLOF": "nearfield.outliers.cblof",
+    "DBSCAN": "nearfield.cluster.dbscan",
+    "KMeans": "nearfield.cluster.kmeans",
     "KNNOutlierDetector": "nearfield.outliers.knn",
     "KNeighborsClassifier": "nearfield.neighbors.classifier",
     "KNeighborsRegressor": "nearfield.neighbors.regressor",
     "LocalOutlierFactor": "nearfield.outliers.lof",
     "NearestNeighbors": "nearfield.neighbors.nearest",
+    "OPTICS": "nearfield.cluster.optics",
+    "OutlierDetector": "nearfield.outliers.detector",
+    "SelfOrganizingMap": "nearfield.cluster.som",
     "TableEncoder": "nearfield.tables.encoder",
 }
 

@@ -25,24 +25,54 @@ def root(
     """Fast, exact classic learning algorithms for your own tables."""
 
 
-@app.command(epilog="Example: nearfield outliers wine.csv --method lof -o scored.csv")
+@app.command(epilog="Example: nearfield outliers orders.csv -o scored.csv")
 @grouped
 def outliers(
     files: Files,
     run: Run,
     reading: Reading,
     choosing: Choosing,
-    method: Annotated[str, typer.Option(help="lof (local outlier factor) or knn (distance to neighbours).")] = "lof",
-    k: Annotated[int | None, typer.Option("-k", help="Neighbours: 20 for lof, 5 for knn.", show_default=False)] = None,
+    method: Annotated[
+        str | None, typer.Option(help="auto, lof, knn or cblof. By default auto, or lof with -k or --metric.")
+    ] = None,
+    k: Annotated[
+        int | None, typer.Option("-k", help="Neighbours for lof (20) and knn (5), clusters for cblof (8).")
+    ] = None,
     metric: Metric = "euclidean",
     contamination: Annotated[float | None, typer.Option(help="The share of rows to flag, up to 0.5.")] = None,
+    top: Annotated[int | None, typer.Option(help="The number of rows to flag.")] = None,
 ) -> None:
-    """Add outlier_score (higher is odder) and is_outlier to each row."""
+    """Add outlier_score (higher is odder), is_outlier and outlier_reason to each row."""
+    own = {"method": method, "k": k, "metric": metric, "contamination": contamination, "top": top}
+    _on_one_table("outliers", own, files, run, reading, choosing)
 
+
+@app.command(epilog="Example: nearfield cluster stops.csv --geo lat,lon --eps 500m -o groups.csv")
+@grouped
+def cluster(
+    files: Files,
+    run: Run,
+    reading: Reading,
+    choosing: Choosing,
+    method: Annotated[str, typer.Option(help="auto, dbscan, optics, kmeans or som.")] = "auto",
+    k: Annotated[int | None, typer.Option("-k", help="The number of clusters, for kmeans and som.")] = None,
+    eps: Annotated[
+        str | None, typer.Option(help="The radius, for dbscan and optics. With --geo: 500m, 2km, 1mi.")
+    ] = None,
+    min_samples: Annotated[int | None, typer.Option(help="Rows within the radius of a core point.")] = None,
+    geo: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Cluster places by these two columns.")] = None,
+) -> None:
+    """Add cluster to each row (-1 is noise), and say what sets each cluster apart."""
+    own = {"method": method, "k": k, "eps": eps, "min_samples": min_samples, "geo": geo and geo.split(",")}
+    _on_one_table("cluster", own, files, run, reading, choosing)
+
+
+def _on_one_table(
+    name: str, own: dict[str, Any], files: list[str], run: Run, reading: Reading, choosing: Choosing
+) -> None:
     def job(**common: Any) -> Any:
         table = read(files, reading, run)
-        choices = choosing.arguments(table.columns) | common
-        return nearfield.jobs.outliers(table, method=method, k=k, metric=metric, contamination=contamination, **choices)
+        return getattr(nearfield.jobs, name)(table, **own, **choosing.arguments(table.columns), **common)
 
     execute(job, run, files)
 

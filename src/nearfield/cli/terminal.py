@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 _MOST_NAMES = 12
 _CELL_WIDTH = 24
+_SENTENCES = ("outlier_reason", "what sets it apart")
 
 
 def printable(text: Any) -> str:
@@ -42,6 +43,9 @@ def _table(frame: Any, width: int) -> list[str]:
 
     lines = [""] * (len(frame) + 1)
     for name, values in [(frame.index.name, frame.index), *frame.iloc[:, :40].items()]:
+        if name in _SENTENCES:  # These matter more than the user's other columns, and end the line.
+            texts = [name, *map(printable, values)]
+            return [f"{line}  {text}".rstrip() for line, text in zip(lines, texts, strict=True)]
         cells = [_cell(name), *("" if gap else _cell(value) for value, gap in zip(values, values.isna(), strict=True))]
         size = max(map(cell_len, cells))
         if cell_len(lines[0]) + size + 2 > width:

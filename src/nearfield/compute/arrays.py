@@ -32,8 +32,8 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def sample_rows(count: int, size: int) -> Array:
-    """Up to `size` different row numbers, ascending, and the same on every call."""
+def sample_rows(count: int, size: int, seed: int = 0) -> Array:
+    """Up to `size` different row numbers, ascending."""
     if size >= count:
         return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, size, replace=False, shuffle=False))
+    return np.sort(np.random.default_rng(seed).choice(count, size, replace=False, shuffle=False))

@@ -16,7 +16,7 @@ import numpy as np
 
 from nearfield.compute.arrays import Array, round_up
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import fma, lane_sum, load, splat
+from nearfield.compute.simd import Vector, fma, lane_sum, load, splat, to_float32
 
 MAX_COLUMNS = 100_000  # The error grows with the width, until the bound discards nothing.
 UNDERFLOW = 1e-30  # By which a bound can be too high, in scaled units.
@@ -31,6 +31,7 @@ class Quantised(NamedTuple):
     pairs: Array  # int32, each holding two coordinates
     steps: Array
     terms: Array
+    margins: Array  # A bound plus both rows' margins is an upper bound.
 
 
 class Quantiser:
@@ -39,7 +40,7 @@ class Quantiser:
     def __init__(self, rows: Array) -> None:
         # The error grows with the distance from the centre, so a few far rows must not move it.
         sample = np.sort(rows[:: max(1, len(rows) // 64)], axis=0).astype(np.float64)
-        self._centre = sample[len(sample) // 2]
+        self.centre = sample[len(sample) // 2]
         self.scale = 2.0 ** -min(max(math.frexp((sample[-1] - sample[0]).max())[1], -400), 400)
         self._usual_error = math.sqrt(rows.shape[1] / 12) / _LENGTH
         self.error = 2 * self._usual_error + _FLOAT32_ERROR  # How much of |q|^2 + |x|^2 a bound usually falls short.
@@ -50,8 +51,9 @@ class Quantiser:
         integers = np.zeros((count, round_up(columns, 2)), np.int16)
         steps, terms = np.zeros(count, np.float32), np.full(count, np.nan, np.float32)
         scratch = np.zeros(round_up(columns, _LANES))
-        _quantise(rows, self._centre, self.scale, self._usual_error, scratch, integers, steps, terms)
-        return Quantised(integers.view(np.int32), steps, terms)
+        result = Quantised(integers.view(np.int32), steps, terms, np.zeros(count, np.float32))
+        _quantise(rows, self.centre, self.scale, self._usual_error, scratch, integers, result)
+        return result
 
 
 @inline
@@ -65,14 +67,14 @@ def _squared_length(values: Array) -> float:
 
 @kernel
 def _quantise(
-    rows: Array, centre: Array, scale: float, t: float, scratch: Array, integers: Array, steps: Array, terms: Array
+    rows: Array, centre: Array, scale: float, t: float, scratch: Array, integers: Array, out: Quantised
 ) -> None:
     for row in range(len(rows)):
         for column in range(len(centre)):
             scratch[column] = (rows[row, column] - centre[column]) * scale
         square = _squared_length(scratch)
         if square > _LARGEST_SQUARE:  # Too far out for float32, so its bounds are minus infinity.
-            terms[row] = -np.inf
+            out.terms[row], out.margins[row] = -np.inf, np.inf
             continue
         step = max(math.sqrt(square) / _LENGTH, 1e-36)
         per_step = 1 / step
@@ -80,5 +82,11 @@ def _quantise(
             whole = np.rint(scratch[column] * per_step)
             integers[row, column] = np.int32(whole)
             scratch[column] -= whole * step
-        steps[row] = step
-        terms[row] = square * (1 - t - _FLOAT32_ERROR) - (1 / t + 1) * _squared_length(scratch)
+        shortfall = square * (t + _FLOAT32_ERROR) + (1 / t + 1) * _squared_length(scratch)
+        out.steps[row], out.terms[row], out.margins[row] = step, square - shortfall, 2 * shortfall
+
+
+@inline
+def lower_bounds(products: Vector, steps: Vector, terms: Vector, others: Quantised, row: int) -> Vector:
+    """From the tile's products of one of the `others` with a panel, and the panel's steps and terms."""
+    return fma(to_float32(products) * steps, np.float32(-2) * others.steps[row], terms + others.terms[row])

@@ -157,17 +157,34 @@ def lowest_bit(_: Any, mask: Any) -> Any:
 
 
 @_primitive
+def count_bits(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@_primitive
+def swap_if(_: Any, array: Any, position: Any, old: Any, new: Any) -> Any:
+    """Set an integer to `new` if it is still `old`, in one step that no other thread can split. Says whether it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        return builder.extract_value(builder.cmpxchg(address, values[2], values[3], "seq_cst"), 1)
+
+    return types.boolean(array, types.intp, array.dtype, array.dtype), emit
+
+
+@_primitive
 def slide(_: Any, before: Any, vector: Any, by: Any) -> Any:
     """`vector` moved up `by` lanes (a constant), with the last lanes of `before` entering at the bottom."""
     lanes = range(vector.lanes - by.literal_value, 2 * vector.lanes - by.literal_value)
     return vector(before, vector, by), lambda _, builder, __, values: _shuffle(builder, values[0], values[1], lanes)
 
 
-def _reinterpreting(source: Any, target: Any) -> Any:
+def _reinterpreting(targets: dict[Any, Any]) -> Any:
     @_primitive
     def reinterpret(_: Any, value: Any) -> Any:
         is_vector = isinstance(value, VectorType)
-        result = VectorType(target, value.lanes) if is_vector else target
+        source = value.dtype if is_vector else next(iter(targets))  # Scalars have 64 bits.
+        result = VectorType(targets[source], value.lanes) if is_vector else targets[source]
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return builder.bitcast(values[0], context.get_value_type(result))
@@ -177,8 +194,8 @@ def _reinterpreting(source: Any, target: Any) -> Any:
     return reinterpret
 
 
-to_bits = _reinterpreting(types.float64, types.int64)
-from_bits = _reinterpreting(types.int64, types.float64)
+to_bits = _reinterpreting({types.float64: types.int64, types.float32: types.int32})
+from_bits = _reinterpreting({types.int64: types.float64, types.int32: types.float32})
 
 
 def _call(builder: Any, name: str, vector: VectorType, values: Any) -> Any:

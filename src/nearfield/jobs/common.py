@@ -75,6 +75,11 @@ def usable_k(k: int, available: int, notes: list[str]) -> int:
     return min(k, available)
 
 
+def distance_units(metric: Any, encoder: TableEncoder | None) -> str:
+    scaled = {"standard": "standard deviations", "minmax": "column ranges"}.get(getattr(encoder, "scale", "none"))
+    return "kilometres" if metric == "geo" else scaled or "the table's own units"
+
+
 def summarise(
     job: str, headline: str, frame: pd.DataFrame, encoder: TableEncoder | None, notes: list[str], **facts: Any
 ) -> dict[str, Any]:

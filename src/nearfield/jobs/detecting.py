@@ -21,16 +21,20 @@ from nearfield.jobs.common import (
     usable_k,
 )
 from nearfield.jobs.result import Result
+from nearfield.jobs.wording import outlier_reasons
 from nearfield.tables.frames import with_answers
+
+_USUAL_K = {"auto": 1, "lof": 20, "knn": 5, "cblof": 8}
 
 
 def outliers(
     table: Any,
     *,
-    method: str = "lof",
+    method: str | None = None,
     k: int | None = None,
     metric: str = "euclidean",
     contamination: float | None = None,
+    top: int | None = None,
     columns: Names = None,
     exclude: Names = None,
     categorical: Names = None,
@@ -38,44 +42,83 @@ def outliers(
     seed: int = 0,
     threads: int | None = None,
 ) -> Result:
-    """Add `outlier_score` (higher is odder) and `is_outlier` to each row.
+    """Add `outlier_score` (higher is odder) and `is_outlier` to each row, and by default `outlier_reason`.
 
     The arguments are the options of `nearfield outliers`.
     """
-    check_choice(method, "--method", ("lof", "knn"))
+    method = method or ("auto" if k is None and metric == "euclidean" else "lof")
+    _check_options(method, k, metric, scale, contamination, top)
     frame, notes = get_frame(table), list[str]()
-    k = usable_k(check_count({"lof": 20, "knn": 5}[method] if k is None else k, "-k"), len(frame) - 1, notes)
+    k = usable_k(check_count(_USUAL_K[method] if k is None else k, "-k"), len(frame) - 1, notes)
     # LOF tells ties from rounding by the size of the values, which centring would hide.
     choices = {"columns": columns, "exclude": exclude, "categorical": categorical, "center": metric == "cosine"}
-    encoder = fit_encoder(frame, metric, scale, n_jobs=threads, **choices)
-    options: Any = {
-        "metric": metric,
-        "contamination": "auto" if contamination is None else contamination,
-        "n_jobs": threads,
-    }
-    model = (
-        nearfield.LocalOutlierFactor(k, novelty=True, **options)
-        if method == "lof"
-        else nearfield.KNNOutlierDetector(k, **options)
+    encoder = fit_encoder(frame, metric, "none" if method == "auto" else scale, n_jobs=threads, **choices)
+    X = encode(encoder, frame, metric)
+    model = _detector(
+        method, k, metric, seed, contamination="auto" if contamination is None else contamination, n_jobs=threads
     )
-    model.fit(encode(encoder, frame, metric))
-    pipeline = Pipeline([("encoder", encoder), ("model", model)])
+    scores = model.fit(X).outlier_scores_
+    if top is not None:
+        model.offset_ = -float(np.sort(scores)[-top - 1]) if top < len(scores) else np.finfo(float).tiny
+    facts: Any = {"method": method} | ({} if method == "auto" else {"k": k, "metric": metric})
     return flag_rows(
-        "outliers", frame, model.outlier_scores_, pipeline, encoder, notes, method=method, k=k, metric=metric
+        "outliers", frame, X, scores, Pipeline([("encoder", encoder), ("model", model)]), encoder, notes, top, **facts
     )
+
+
+def _check_options(method: str, k: Any, metric: str, scale: Any, contamination: Any, top: Any) -> None:
+    check_choice(method, "--method", tuple(_USUAL_K))
+    if top is not None and contamination is not None:
+        raise ValueError("Give --top or --contamination, not both.")
+    if top is not None:
+        check_count(top, "--top")
+    if method == "auto" and (k is not None or scale is not None):
+        raise ValueError(
+            "The default method chooses its own neighbours and scaling. For -k or --scale, use --method lof."
+        )
+    if method in ("auto", "cblof") and metric != "euclidean":
+        raise ValueError("--metric needs --method lof or --method knn.")
+
+
+def _detector(method: str, k: int, metric: str, seed: int, **options: Any) -> Any:
+    if method == "lof":
+        return nearfield.LocalOutlierFactor(k, novelty=True, metric=metric, **options)
+    if method == "knn":
+        return nearfield.KNNOutlierDetector(k, metric=metric, **options)
+    if method == "cblof":
+        return nearfield.CBLOF(k, random_state=seed, **options)
+    return nearfield.OutlierDetector(random_state=seed, **options)
+
+
+def _highest(scores: Array, count: int) -> Array:
+    """The rows with the highest scores, from the top down, and equal ones in row order."""
+    rows = np.flatnonzero(scores >= np.partition(scores, -min(count, len(scores)))[-min(count, len(scores))])
+    return rows[np.argsort(-scores[rows], kind="stable")][:count]
 
 
 def flag_rows(
-    job: str, frame: pd.DataFrame, scores: Array, model: Any, encoder: Any, notes: list[str], **facts: Any
+    job: str,
+    frame: pd.DataFrame,
+    X: Any,
+    scores: Array,
+    model: Any,
+    encoder: Any,
+    notes: list[str],
+    top: int | None = None,
+    **facts: Any,
 ) -> Result:
-    threshold = -(model[-1] if isinstance(model, Pipeline) else model).offset_
+    detector = model[-1] if isinstance(model, Pipeline) else model
+    threshold = -detector.offset_
     flags = scores > threshold
-    table, names = with_answers(frame, {"outlier_score": scores, "is_outlier": flags})
+    if top is not None:
+        flags[_highest(scores, top)] = True  # Also where the last place is tied.
+    answers: dict[str, Any] = {"outlier_score": scores, "is_outlier": flags}
+    if hasattr(detector, "explain") and encoder is not None:
+        answers["outlier_reason"] = outlier_reasons(detector, encoder, X, flags)
+    table, names = with_answers(frame, answers)
     headline = f"{flags.sum():,} of {len(frame):,} rows are outliers, with a score above {threshold:.4g}."
     facts |= {"outliers": int(flags.sum()), "threshold": threshold, "added": list(names.values())}
     summary = summarise(job, headline, frame, encoder, notes + renamings(names), **facts)
-    top = np.argpartition(-scores, min(HIGHLIGHTS, len(scores)) - 1)[:HIGHLIGHTS]
-    top = top[np.lexsort((top, -scores[top]))]
-    label = identifier(encoder, frame)
-    shown = [*names.values(), *([] if label is None else [label]), *(name for name in frame.columns if name != label)]
-    return Result(table, summary, model, table.iloc[top][shown].set_axis(pd.Index(top + 1, name="row")))
+    first, label = _highest(scores, HIGHLIGHTS), identifier(encoder, frame)
+    shown = dict.fromkeys([*([] if label is None else [label]), *names.values(), *frame.columns])
+    return Result(table, summary, model, table.iloc[first][list(shown)].set_axis(pd.Index(first + 1, name="row")))

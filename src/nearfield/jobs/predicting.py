@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+from sklearn.base import is_classifier, is_clusterer, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 
 import nearfield
@@ -24,6 +24,7 @@ def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None
     """Apply a model, or the model file at a path, to the rows of a table.
 
     A detector adds `outlier_score` and `is_outlier`, a regressor `prediction`, and a classifier `confidence` too.
+    A clustering adds `cluster`.
     `NearestNeighbors` lists neighbours, and an encoder alone adds its features.
     """
     if isinstance(model, str | os.PathLike):
@@ -34,8 +35,8 @@ def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None
     last, encoder = steps[-1], steps[0] if isinstance(steps[0], TableEncoder) else None
     X, facts = _features(steps, frame), {"method": type(last).__name__}
     if is_outlier_detector(last):
-        return flag_rows("predict", frame, last._score(X), model, encoder, [], **facts)
-    if is_classifier(last) or is_regressor(last) or last is encoder:
+        return flag_rows("predict", frame, X, last._score(X), model, encoder, [], **facts)
+    if is_classifier(last) or is_regressor(last) or is_clusterer(last) or last is encoder:
         result, names = with_answers(frame, _answers(last, X))
         headline = f"Applied {facts['method']} to {len(frame):,} rows."
         summary = summarise("predict", headline, frame, encoder, renamings(names), added=list(names.values()), **facts)
@@ -72,6 +73,8 @@ def _named(X: Any, step: Any) -> Any:
 def _answers(model: Any, X: Any) -> dict[str, Any]:
     if isinstance(model, TableEncoder):
         return dict(zip(model.get_feature_names_out(), X.T, strict=True))
+    if is_clusterer(model):
+        return {"cluster": model.assign(X) if hasattr(model, "assign") else model.predict(X)}
     if is_regressor(model):
         found = {"prediction": list(model.predict(X).reshape(len(X), -1).T)}
     else:

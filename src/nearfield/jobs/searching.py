@@ -9,7 +9,17 @@ from sklearn.pipeline import Pipeline
 import nearfield
 from nearfield.checks import check_count
 from nearfield.compute.arrays import Array
-from nearfield.jobs.common import HIGHLIGHTS, Names, encode, fit_encoder, get_frame, identifier, summarise, usable_k
+from nearfield.jobs.common import (
+    HIGHLIGHTS,
+    Names,
+    distance_units,
+    encode,
+    fit_encoder,
+    get_frame,
+    identifier,
+    summarise,
+    usable_k,
+)
 from nearfield.jobs.result import Result
 from nearfield.tables.frames import with_answers
 from nearfield.tables.origin import origin_of, stored_values
@@ -67,10 +77,9 @@ def list_neighbours(
         if frame is not None and (name := identifier(encoder, frame)) is not None:
             labels[f"{prefix}{name}"] = pd.arrays.ArrowExtensionArray(stored_values(frame[name]).take(picks))
     table = with_answers(pd.DataFrame(pairs | {"distance": distances.ravel()}, copy=False), labels)[0]
-    scaled = {"standard": "standard deviations", "minmax": "column ranges"}.get(getattr(encoder, "scale", "none"))
-    units = "kilometres" if facts["metric"] == "geo" else scaled or "the table's own units"
+    units = distance_units(facts["metric"], encoder)
     headline = f"The {k} nearest of each of {count:,} rows. Distances are {facts['metric']}, in {units}."
-    if scaled:
-        notes = [*notes, "--scale none keeps the table's own units."] if job == "neighbors" else notes
+    if job == "neighbors" and encoder.scale != "none":
+        notes = [*notes, "--scale none keeps the table's own units."]
     summary = summarise(job, headline, asked, encoder, notes, k=k, units=units, **facts)
     return Result(table, summary, model, table.head(HIGHLIGHTS).set_index("row"))

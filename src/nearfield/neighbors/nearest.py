@@ -8,10 +8,10 @@ import numpy as np
 from nearfield.checks import check_choice, check_count
 from nearfield.compute.arrays import Array
 from nearfield.search.block import Block
-from nearfield.search.estimator import SearchEstimator, neighbour_graph
+from nearfield.search.estimator import NeighborsEstimator, neighbour_graph
 
 
-class NearestNeighbors(SearchEstimator):
+class NearestNeighbors(NeighborsEstimator):
     """Exact k-nearest and radius search.
 
     Parameters

@@ -6,18 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import validate_data
 
 from nearfield.checks import State, check_choice, check_count, saved_array
 from nearfield.compute.arrays import Array, sample_rows, spans
 from nearfield.compute.threads import run, thread_count
-from nearfield.search.estimator import ARRAY_CHECKS, SearchEstimator
+from nearfield.search.estimator import ARRAY_CHECKS, NeighborsEstimator, check_weights
 
 _TRIAL_ROWS = 50_000  # Rows that are left out in turn. More would barely change the choice of k.
 _CHUNK = 2**17  # Neighbours handled in one step.
 
 
-class SupervisedNeighbors(MultiOutputMixin, SearchEstimator, ABC):
+class SupervisedNeighbors(MultiOutputMixin, NeighborsEstimator, ABC):
     def __init__(
         self,
         n_neighbors: int | str = 5,
@@ -84,7 +84,7 @@ class SupervisedNeighbors(MultiOutputMixin, SearchEstimator, ABC):
             self.loo_scores_ = saved_array(state, "loo_scores", np.float64, (None,))
 
     def _set_voters(self, targets: Array, sample_weight: Any) -> None:
-        weights = _check_weights(sample_weight, len(targets))
+        weights = check_weights(sample_weight, len(targets))
         self._y, self._sample_weight = targets, weights
         self._voter_rows = np.arange(len(targets)) if weights is None else np.flatnonzero(weights)
         self._voters = self._index.subset(self._voter_rows)
@@ -140,16 +140,3 @@ class SupervisedNeighbors(MultiOutputMixin, SearchEstimator, ABC):
         if callable(self.weights):  # A function may weigh a neighbour by the others, so prefixes do not serve.
             return np.column_stack([first(k)[:, -1] for k in range(1, rows.shape[1] + 1)])
         return first(rows.shape[1])
-
-
-def _check_weights(sample_weight: Any, count: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(count, sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight")
-    if weights.shape != (count,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {count} rows.")
-    if weights.min() < 0 or not weights.any():
-        raise ValueError("sample_weight must not be negative, and the weights must not all be zero.")
-    return weights

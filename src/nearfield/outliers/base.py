@@ -24,9 +24,10 @@ class Detector(OutlierMixin, ABC):
     def _score(self, X: Any) -> Array:
         """Outlier scores of new rows."""
 
-    @abstractmethod
     def _automatic_threshold(self) -> float:
         """The highest score of an inlier, for `contamination="auto"`."""
+        low, high = np.percentile(self.outlier_scores_, [25, 75])
+        return float(high + 3 * (high - low)) * (1 + 1e-9)  # On a regular grid, rounding must not decide.
 
     def _check_contamination(self) -> None:
         share = self.contamination

@@ -98,7 +98,7 @@ class _Neighbourhoods:
             self._blocks.append(self._index.shelve(block))
 
     def _note_twins(self, block: Block) -> None:
-        owners = np.repeat(block.queries, np.diff(block.starts))
+        owners = block.queries[block.owners()]
         close = block.distances <= self._widen(owners, np.zeros(len(owners)))
         lowest = np.minimum.reduceat(np.where(close, block.rows, len(self._index)), block.starts[:-1])
         self.twins.append(np.stack([block.queries, lowest]))

@@ -9,13 +9,13 @@ from nearfield.compute.arrays import Array
 from nearfield.outliers.base import Detector, usable_k
 from nearfield.search.backend import Rows
 from nearfield.search.block import Block
-from nearfield.search.estimator import SearchEstimator
+from nearfield.search.estimator import NeighborsEstimator
 from nearfield.search.index import too_few_distances
 
 _SUMMARIES: dict[str, Any] = {"largest": np.max, "mean": np.mean, "median": np.median}
 
 
-class KNNOutlierDetector(Detector, SearchEstimator):
+class KNNOutlierDetector(Detector, NeighborsEstimator):
     """Scores a row by its distances to its k nearest other rows.
 
     A new row that equals a training row is taken for that row, so `fit(X).predict(X)` is `fit_predict(X)`.
@@ -95,7 +95,3 @@ class KNNOutlierDetector(Detector, SearchEstimator):
 
         self._index.visit_nearest(keep, k + is_new, queries)
         return scores
-
-    def _automatic_threshold(self) -> float:
-        low, high = np.percentile(self.outlier_scores_, [25, 75])
-        return float(high + 3 * (high - low)) * (1 + 1e-9)  # On a regular grid, rounding must not decide.

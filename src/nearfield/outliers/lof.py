@@ -9,7 +9,7 @@ from nearfield.checks import State, check_choice, check_count
 from nearfield.compute.arrays import Array
 from nearfield.outliers.base import Detector, usable_k
 from nearfield.outliers.density import Density, fit_density, score_new
-from nearfield.search.estimator import SearchEstimator
+from nearfield.search.estimator import NeighborsEstimator
 
 
 def _only_with(novelty: bool, advice: str) -> Callable[..., Any]:
@@ -25,7 +25,7 @@ _for_new_rows = _only_with(True, "For the training rows, use fit_predict or outl
 _for_training_rows = _only_with(False, "With novelty=True, call fit and then predict on new rows.")
 
 
-class LocalOutlierFactor(Detector, SearchEstimator):
+class LocalOutlierFactor(Detector, NeighborsEstimator):
     """Scores a row by how much sparser its surroundings are than its neighbours'. About 1 is ordinary.
 
     Without ties or duplicates the scores equal scikit-learn's. With them they stay finite, and do not depend on

@@ -32,6 +32,10 @@ class Block(NamedTuple):
         found[present] = self.distances[places[present]]
         return found
 
+    def owners(self) -> Array:
+        """For each entry of the lists, its query's position in this block."""
+        return np.repeat(np.arange(len(self.queries)), np.diff(self.starts))
+
     def select(self, chosen: Array | slice) -> "Block":
         """A block of some of these queries."""
         counts = np.diff(self.starts)[chosen]

@@ -76,18 +76,18 @@ class Grouped(Backend):
     """
 
     def __init__(self, points: Rows, make_backend: Callable[[Rows], Backend]) -> None:
-        firsts, groups = group_rows(points)
-        self._inner = make_backend(subset(points, firsts))
+        self.firsts, self.groups = firsts, groups = group_rows(points)
+        self.inner = make_backend(subset(points, firsts))
         self._members = np.argsort(groups, kind="stable").astype(np.int32)
         self._sizes = np.bincount(groups)
         self._starts = starts_of(self._sizes)
-        self.name = self._inner.name
+        self.name = self.inner.name
 
     def order(self, queries: Rows, threads: int) -> Array:
-        return self._inner.order(queries, threads)
+        return self.inner.order(queries, threads)
 
     def batch_size(self, count: int, k: int) -> int:
-        return self._inner.batch_size(count, k)
+        return self.inner.batch_size(count, k)
 
     def nearest(self, queries: Rows, ids: Array, k: int, widen: Widener | None, visit: Visitor) -> None:
         def expand(block: Block) -> None:
@@ -98,10 +98,10 @@ class Grouped(Backend):
             _first_members(block, self._members, self._starts, lists)
             visit(lists)
 
-        self._inner.nearest(queries, ids, min(k, len(self._sizes)), widen, expand)
+        self.inner.nearest(queries, ids, min(k, len(self._sizes)), widen, expand)
 
     def within(self, queries: Rows, ids: Array, radii: Array, visit: Visitor) -> None:
-        self._inner.within(queries, ids, radii, lambda block: self._expand(block, visit))
+        self.inner.within(queries, ids, radii, lambda block: self._expand(block, visit))
 
     def _expand(self, block: Block, visit: Visitor) -> None:
         counts = np.diff(starts_of(self._sizes[block.rows[: block.starts[-1]]])[block.starts])

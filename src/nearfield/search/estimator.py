@@ -18,6 +18,27 @@ from nearfield.search.metrics import resolve
 ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
+def validate_rows(model: Any, X: Any, reset: bool) -> Rows:
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+    if is_plain and not hasattr(model, "feature_names_in_") and (reset or X.shape[1] == model.n_features_in_):
+        model.n_features_in_ = X.shape[1]
+        return X  # scikit-learn's checks would take longer than a small search.
+    return validate_data(model, X, reset=reset, **ARRAY_CHECKS)
+
+
+def check_weights(sample_weight: Any, count: int, allow_negative: bool = False) -> Array | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(count, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight")
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {count} rows.")
+    if (weights.min() < 0 and not allow_negative) or not weights.any():
+        raise ValueError("sample_weight must not be negative, and the weights must not all be zero.")
+    return weights
+
+
 def neighbour_graph(mode: str, distances: Array, rows: Array, starts: Array, width: int) -> Any:
     values = distances if mode == "distance" else np.ones(len(rows))
     kind = sparse.csr_array if sklearn.get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
@@ -27,25 +48,21 @@ def neighbour_graph(mode: str, distances: Array, rows: Array, starts: Array, wid
 class SearchEstimator(BaseEstimator):
     """Subclasses take scikit-learn's search parameters, and call `_fit_index` with validated rows."""
 
-    n_neighbors: Any
     algorithm: str
     leaf_size: int
     metric: Any
     p: float | None
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    n_features_in_: int
 
     def _validate(self, X: Any, reset: bool) -> Rows:
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
-        if is_plain and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_):
-            self.n_features_in_: int = X.shape[1]
-            return X  # scikit-learn's checks would take longer than a small search.
-        return validate_data(self, X, reset=reset, **ARRAY_CHECKS)
+        return validate_rows(self, X, reset)
 
     def _fit_index(self, X: Rows, k: int, fitted_params: dict[str, Any] | None = None) -> None:
         check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "ball_tree", "brute"))
         check_count(self.leaf_size, "leaf_size")
-        metric = resolve(self.metric, self.p, fitted_params or self.metric_params)
+        metric = resolve(self.metric, 2 if self.p is None else self.p, fitted_params or self.metric_params)
         self._index = Index(X, metric, self.algorithm, k, self.n_jobs)
         self._fit_X = X
         self.n_samples_fit_ = X.shape[0]
@@ -60,7 +77,7 @@ class SearchEstimator(BaseEstimator):
         rows = check_array(state["rows"], **ARRAY_CHECKS)
         if rows.shape[1] != self.n_features_in_:
             raise ValueError("its training rows have the wrong width.")
-        self._fit_index(rows, self.n_neighbors if isinstance(self.n_neighbors, int) else 5, state["metric_params"])
+        self._fit_index(rows, 5, state["metric_params"])
 
     def _queries(self, X: Any, index: Index | None = None) -> Rows | None:
         if not hasattr(self, "_index"):
@@ -68,6 +85,19 @@ class SearchEstimator(BaseEstimator):
         index = self._index if index is None else index
         index.n_jobs = self.n_jobs
         return None if X is None else index.prepare(self._validate(X, reset=False))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+
+class NeighborsEstimator(SearchEstimator):
+    """One that answers questions about the k nearest training rows."""
+
+    n_neighbors: Any
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Find the nearest training rows. Rows at equal distance come in row order.
@@ -100,10 +130,3 @@ class SearchEstimator(BaseEstimator):
         distances, rows = self.kneighbors(X, n_neighbors)
         starts = np.arange(0, rows.size + 1, rows.shape[1])
         return neighbour_graph(mode, distances.ravel(), rows.ravel(), starts, self.n_samples_fit_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
-        return tags

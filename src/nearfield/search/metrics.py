@@ -120,6 +120,10 @@ class BuiltIn(Metric):
         with np.errstate(over="ignore"):
             return values**self.norm.p * (1 + 2 * self.error) + 1e-280
 
+    def sure(self, radius: float) -> float:
+        """A score up to which every row is within the radius."""
+        return min(float(self.reach(np.array([radius]))[0]), 1e300) * (1 - 8 * self.error) - 1e-279
+
     def sizes(self, rows: Rows, columns: Array) -> Array:
         parts = (rows[span] for span in spans(rows.shape[0], 2**14))
         if len(columns) < rows.shape[1]:
@@ -177,6 +181,10 @@ class Sphere(BuiltIn):
 
     def reach(self, values: Array) -> Array:
         return super().reach(2 * np.sin(np.minimum(values / self._radius, np.pi) / 2) + 1e-14)
+
+    def sure(self, radius: float) -> float:
+        chord = 2 * np.sin(min(radius / self._radius, np.pi) / 2) - 1e-14
+        return float(chord * abs(chord) * (1 - self.error))
 
     def sizes(self, rows: Rows, columns: Array) -> Array:
         return np.hypot(rows[:, 0], rows[:, 1]) * self._unit * self._radius

@@ -4,8 +4,8 @@ import numpy as np
 
 from nearfield.compute.arrays import Array, aligned, round_up, spans
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.quantise import UNDERFLOW, Quantised, Quantiser
-from nearfield.compute.simd import Vector, at_most, fma, load, store, to_float32
+from nearfield.compute.quantise import UNDERFLOW, Quantised, Quantiser, lower_bounds
+from nearfield.compute.simd import Vector, at_most, load, store
 from nearfield.compute.threads import checkpoint, run
 from nearfield.compute.tile import LANES, ROWS, tile
 from nearfield.search.filtered import Filtered
@@ -29,13 +29,13 @@ class Scan(Filtered):
         self.largest_batch = min(max(2**18 // columns, 48), 384)  # The batch and one panel share the L2 cache.
         padded = round_up(count, LANES)
         panels = aligned((padded // LANES, (columns + 1) // 2, LANES), np.int32)
-        self._panels = Quantised(panels, np.empty(padded, np.float32), np.empty(padded, np.float32))
+        self._panels = Quantised(panels, *np.zeros((3, padded), np.float32))
         self._rows = np.arange(count, dtype=np.int32)
         size = round_up(max(1, 2**18 // columns), LANES)
         run(lambda span: self._pack(coordinates[span], span.start), spans(count, size), threads)
 
     def _pack(self, coordinates: Array, start: int) -> None:
-        pairs, steps, terms = self._quantise(coordinates, LANES)
+        pairs, steps, terms, _ = self._quantise(coordinates, LANES)
         stop = start + len(pairs)
         self._panels.steps[start:stop], self._panels.terms[start:stop] = steps, terms
         self._panels.pairs[start // LANES : stop // LANES] = pairs.reshape(-1, LANES, pairs.shape[1]).swapaxes(1, 2)
@@ -67,8 +67,7 @@ def _sift_products(
     shortlist: Shortlist,
     scores: Array,
 ) -> None:
-    terms = load(panels.terms, first, LANES) + queries.terms[query]
-    bounds = fma(to_float32(products) * load(panels.steps, first, LANES), np.float32(-2) * queries.steps[query], terms)
+    bounds = lower_bounds(products, load(panels.steps, first, LANES), load(panels.terms, first, LANES), queries, query)
     mask = at_most(bounds, shortlist.limits[query])
     if mask:
         store(scores, 0, bounds)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfield.compute.arrays import Array, aligned, frozen, spans
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import at_most, load, lowest_bit, splat, store
+from nearfield.compute.simd import Vector, at_most, load, lowest_bit, splat, store
 from nearfield.compute.threads import checkpoint, run
 from nearfield.search.boxes import LEAF, NO_SPLIT, Boxes, build
 from nearfield.search.distances import Norm, fold
@@ -27,18 +27,18 @@ class Tree(Filtered):
     def __init__(self, points: Array, metric: BuiltIn, threads: int) -> None:
         count, columns = points.shape
         super().__init__(points, metric, query_cost=min(count, LEAF << min(columns, 30)) * columns)
-        self._boxes = build(metric.embed(points), threads)
+        self.boxes = build(metric.embed(points), threads)
 
     def order(self, queries: Array, threads: int) -> Array:
         step = max(1, len(queries) // 16)
         if len(queries) == len(self.points) and np.array_equal(queries[::step], self.points[::step]):
             # Most likely the tree's own rows. If not, the order is slower but still valid.
-            return self._boxes.rows.astype(np.int64)
+            return self.boxes.rows.astype(np.int64)
         keys = np.arange(len(queries))
         if len(queries) > GROUP:
 
             def locate(span: slice) -> None:
-                _prefix_homes(self._boxes, self.metric.embed(frozen(queries[span], np.float64)), keys[span])
+                _prefix_homes(self.boxes, self.metric.embed(frozen(queries[span], np.float64)), keys[span])
 
             run(locate, spans(len(queries), 2**13), threads)
             keys.sort()
@@ -52,7 +52,7 @@ class Tree(Filtered):
         done = total = 0
         while done < len(queries):
             checkpoint()
-            done, work = _search(self._boxes, self.metric.norm, queries, done, shortlist, lanes, steps)
+            done, work = _search(self.boxes, self.metric.norm, queries, done, shortlist, lanes, steps)
             total += work
         return total
 
@@ -90,7 +90,7 @@ def _lies_in(tree: Boxes, leaf: int, queries: Array, query: int) -> bool:
 
 
 @inline
-def _wanting(tree: Boxes, norm: Norm, node: int, lanes: Array, limits: Array, first: int) -> int:
+def wanting_box(tree: Boxes, norm: Norm, node: int, lanes: Array, limits: Array, first: int) -> int:
     """A bit for each query of the group that has the node's box within its limit."""
     bound = load(limits, first, GROUP)
     total = splat(0.0, bound)
@@ -101,14 +101,25 @@ def _wanting(tree: Boxes, norm: Norm, node: int, lanes: Array, limits: Array, fi
 
 
 @inline
+def filled_lanes(tree: Boxes, leaf: int) -> int:
+    return (1 << min(LEAF, len(tree.rows) - leaf * LEAF)) - 1
+
+
+@inline
+def leaf_scores(tree: Boxes, norm: Norm, leaf: int, queries: Array, query: int) -> Vector:
+    columns = queries.shape[1]
+    total = splat(0.0, load(tree.panels, 0, LEAF))
+    for column in range(columns):
+        total = fold(norm, total, load(tree.panels, (leaf * columns + column) * LEAF, LEAF) - queries[query, column])
+    return total
+
+
+@inline
 def _score_leaf(
     tree: Boxes, norm: Norm, leaf: int, queries: Array, query: int, shortlist: Shortlist, scores: Array
 ) -> None:
-    columns = queries.shape[1]
-    total = splat(0.0, load(scores, 0, LEAF))
-    for column in range(columns):
-        total = fold(norm, total, load(tree.panels, (leaf * columns + column) * LEAF, LEAF) - queries[query, column])
-    mask = at_most(total, shortlist.limits[query]) & (1 << min(LEAF, len(tree.rows) - leaf * LEAF)) - 1
+    total = leaf_scores(tree, norm, leaf, queries, query)
+    mask = at_most(total, shortlist.limits[query]) & filled_lanes(tree, leaf)
     if mask:
         store(scores, 0, total)
         offer(shortlist, query, mask, scores, tree.rows, leaf * LEAF)
@@ -147,7 +158,7 @@ def _search(
         while depth:
             depth -= 1
             node = stack[depth]
-            wanting = _wanting(tree, norm, node, lanes, shortlist.limits, first)
+            wanting = wanting_box(tree, norm, node, lanes, shortlist.limits, first)
             work += 2
             leaf = node - len(tree.axes)
             if wanting and leaf < 0:

@@ -118,19 +118,24 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """The features of X, as a float64 array."""
         check_is_fitted(self)
         frame = _checked_frame(X)
-        used = [use for use in self._uses if not isinstance(use, LeftOut)]
+        used, places = zip(*self._parts(), strict=True)
         positions = self._locate([use.name for use in used], frame, is_frame(X))
         threads = self._threads(frame)
         values = run(lambda i: used[i].read(frame.iloc[:, positions[i]], self._missing), range(len(used)), threads)
-        edges = np.cumsum([0] + [len(use.features()) for use in used])
-        out = np.zeros((len(frame), edges[-1]))
+        out = np.zeros((len(frame), places[-1].stop))
 
         def fill(span: slice) -> None:
-            for use, column, start, stop in zip(used, values, edges, edges[1:], strict=False):
-                use.write(column[span], out[span, start:stop])
+            for use, column, place in zip(used, values, places, strict=True):
+                use.write(column[span], out[span, place])
 
-        run(fill, spans(len(frame), max(4096, _BLOCK_CELLS // edges[-1])), threads)
+        run(fill, spans(len(frame), max(4096, _BLOCK_CELLS // out.shape[1])), threads)
         return out
+
+    def _parts(self) -> list[tuple[Any, slice]]:
+        """Each column that is used, and where its features lie."""
+        used = [use for use in self._uses if not isinstance(use, LeftOut)]
+        edges = np.cumsum([0] + [len(use.features()) for use in used]).tolist()
+        return [(use, slice(start, stop)) for use, start, stop in zip(used, edges, edges[1:], strict=False)]
 
     def _locate(self, wanted: list[str], frame: pd.DataFrame, has_names: bool) -> list[int]:
         if has_names and hasattr(self, "feature_names_in_"):

@@ -130,7 +130,7 @@ def _number(text: Array, at: int, whole: bool) -> tuple[int, int, int]:
         count += decimals
     if _byte(text, at) | 32 == _E:
         sign = _byte(text, at + 1)
-        first = at + 1 + (sign == _MINUS or sign == _PLUS)
+        first = at + 1 + ((sign == _MINUS) | (sign == _PLUS))
         at, exponent = _digits(text, first, np.uint64(0))
         if not 0 < at - first < 4:
             return at, _OTHER, 0

@@ -58,6 +58,15 @@ class Number:
     def write(self, values: Array, out: Array) -> None:
         out[:, 0] = (np.where(np.isnan(values), self.fill, values) - self.centre) / self.spread
 
+    def describe(self, features: Array) -> str:
+        """Encoded values in the user's own terms."""
+        value = self._restore(features)
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+    def _restore(self, features: Array) -> float:
+        value = float(features[0]) * self.spread + self.centre
+        return 0.0 if abs(value) < 1e-12 * abs(self.centre) else value
+
 
 @dataclass
 class Date(Number):
@@ -66,6 +75,9 @@ class Date(Number):
 
     def read(self, series: pd.Series, missing: Sequence[str]) -> Array:
         return as_times(series, self.format, missing)
+
+    def describe(self, features: Array) -> str:
+        return str(np.datetime64(round(self._restore(features)), "s")).removesuffix("T00:00:00").replace("T", " ")
 
 
 @dataclass
@@ -107,6 +119,9 @@ class Category:
     def write(self, codes: Array, out: Array) -> None:
         rows = np.flatnonzero(codes >= 0)
         out[rows, codes[rows]] = 1
+
+    def describe(self, features: Array) -> str:
+        return self.features()[features.argmax()][len(self.name) + 1 :] if features.any() else "(new value)"
 
 
 Use = LeftOut | Number | Category

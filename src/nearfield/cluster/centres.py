@@ -1,0 +1,94 @@
+"""What the models that summarise rows by centres have in common."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from nearfield.checks import State, saved_array
+from nearfield.cluster.assignment import Assignment
+from nearfield.compute.arrays import Array, spans
+from nearfield.compute.threads import run, thread_count
+from nearfield.search.estimator import validate_rows
+from nearfield.search.rows import LARGEST_VALUE, canonical, check_values, dense
+
+_MAX_DENSE_CELLS = 2**28
+
+
+def dense_rows(model: Any, X: Any, reset: bool) -> Array:
+    """Validated rows. Sparse ones are filled in, up to a limit."""
+    rows = validate_rows(model, X, reset)
+    if not isinstance(rows, np.ndarray) and rows.shape[0] * rows.shape[1] > _MAX_DENSE_CELLS:
+        raise ValueError(
+            f"{type(model).__name__} makes sparse input dense, up to {_MAX_DENSE_CELLS:,} cells, but X has shape "
+            f"{rows.shape}. Reduce its columns first, for example with TruncatedSVD."
+        )
+    rows = canonical(dense(rows))
+    check_values(rows)
+    return rows
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, int | np.integer | np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(check_random_state(random_state).randint(2**31))
+
+
+def nearest_centres(X: Array, centres: Array, n_jobs: int | None, weights: Array | None = None) -> Assignment:
+    rows = Assignment(X, weights, len(centres), thread_count(n_jobs))
+    rows.update(centres)
+    return rows
+
+
+class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    cluster_centers_: Array
+    labels_: Array
+    n_features_in_: int
+    n_jobs: int | None
+
+    def _assign(self, X: Any, weights: Array | None = None) -> Assignment:
+        check_is_fitted(self, "cluster_centers_")
+        return nearest_centres(dense_rows(self, X, reset=False), self.cluster_centers_, self.n_jobs, weights)
+
+    def predict(self, X: Any) -> Array:
+        """The number of each row's nearest centre."""
+        return self._assign(X).labels
+
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each centre."""
+        check_is_fitted(self, "cluster_centers_")
+        rows, centres = dense_rows(self, X, reset=False), self.cluster_centers_.astype(np.float64)
+        found = np.empty((len(rows), len(centres)))
+        blocks = spans(len(rows), max(1, 2**22 // centres.size))
+        run(
+            lambda span: cdist(rows[span].astype(np.float64), centres, out=found[span]),
+            blocks,
+            thread_count(self.n_jobs),
+        )
+        return found
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _export_state(self) -> State:
+        return {"centres": self.cluster_centers_, "labels": self.labels_}
+
+    def _import_state(self, state: State) -> None:
+        self.cluster_centers_ = saved_centres(state, self.n_features_in_)
+        self.labels_ = saved_array(state, "labels", np.int32, (None,), 0)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def saved_centres(state: State, columns: int) -> Array:
+    centres = saved_array(state, "centres", np.float64, (None, columns), -LARGEST_VALUE, LARGEST_VALUE)
+    if not len(centres):
+        raise ValueError("it has no centres.")
+    return centres

@@ -1,0 +1,92 @@
+"""Chooses DBSCAN's eps: the one whose clusters agree best with the hills of density in a sample."""
+
+import math
+
+import numpy as np
+
+from nearfield.cluster.labels import label_regions
+from nearfield.cluster.peaks import find_hills
+from nearfield.compute.arrays import Array, sample_rows
+from nearfield.search.duplicates import group_rows
+from nearfield.search.index import Index
+from nearfield.search.metrics import BuiltIn
+
+_QUANTILES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.995, 1]
+_REFINEMENTS = 3
+
+
+def sample_size(index: Index) -> int:
+    """About the same work for any width."""
+    is_tuned = isinstance(index.metric, BuiltIn) and isinstance(index.points, np.ndarray)
+    return max(3000, min(30_000, 90_000 // index.points.shape[1])) if is_tuned else 2000
+
+
+def usual_k(count: int) -> int:
+    return min(max(round(math.sqrt(count) / 2), 4), 20)
+
+
+def hills_of(sample: Index) -> Array:
+    """Copies of a row are left out, or every point of a grid of whole numbers would be a peak."""
+    firsts, groups = group_rows(sample.points) if isinstance(sample.metric, BuiltIn) else (np.arange(len(sample)),) * 2
+    # With fewer neighbours than this, chance gaps cut the rows apart, above all on a line.
+    k = max(usual_k(len(firsts)), min(16 if sample.points.shape[1] == 1 else 8, len(firsts) // 3))
+    if len(firsts) <= k:  # Too few places for a density, so those that are filled many times are the peaks.
+        return groups if len(sample) >= usual_k(len(sample)) * len(firsts) else np.zeros(len(sample), np.int64)
+    return find_hills(*sample.subset(firsts).nearest(k))[groups]
+
+
+def choose_eps(index: Index, least: int | None, weights: Array | None) -> tuple[float, int]:
+    """eps and min_samples. A sample stands for the whole: each of its rows weighs for those left out."""
+    rows = np.arange(len(index)) if weights is None else np.flatnonzero(weights > 0)
+    total = len(rows) if weights is None else weights.sum()
+    size = sample_size(index) if least is None else max(sample_size(index), len(rows) * 4 // least)
+    sample = index.subset(rows := rows[sample_rows(len(rows), size)])
+    least = least or max(round(min(usual_k(len(rows)), len(rows)) * total / len(rows)), 1)
+    if len(rows) < 2:
+        return 1.0, least
+    k = min(max(round(least * len(rows) / total), 2), len(rows))
+    shares = None if weights is None else weights[rows] / weights[rows].mean()
+    hills, radii = hills_of(sample), sample.nearest(k - 1)[0][:, -1]
+    if not radii.any():  # Every row has enough copies, and any radius below the gaps between them will do.
+        radii = np.array([_smallest_gap(sample) / 2])
+    if hills.max() == 0:
+        return _for_one_cluster(index, radii[radii > 0], least, weights), least
+    return _best_agreeing(sample, hills, radii[radii > 0], k, shares), least
+
+
+def _smallest_gap(sample: Index) -> float:
+    if not isinstance(sample.metric, BuiltIn):
+        return 1e-9
+    distinct = sample.subset(group_rows(sample.points)[0])
+    return float(distinct.nearest(1)[0].min()) or 1e-9 if len(distinct) > 1 else 2.0
+
+
+def _for_one_cluster(index: Index, radii: Array, least: int, weights: Array | None) -> float:
+    """Wide enough for nearly all rows, and then until chance clusters in the tails have joined."""
+    eps = float(np.quantile(radii, 0.98))
+    while label_regions(index, eps, least, weights)[0].max() > 0:
+        eps *= 1.5
+    return eps
+
+
+def _best_agreeing(sample: Index, hills: Array, radii: Array, k: int, weights: Array | None) -> float:
+    scores: dict[float, float] = {}
+    fresh = np.quantile(radii, _QUANTILES).tolist()
+    for _ in range(1 + _REFINEMENTS):
+        scores |= {eps: agreement(hills, label_regions(sample, eps, k, weights)[0]) for eps in {*fresh} - {*scores}}
+        tried = sorted(scores)
+        best = max(range(len(tried)), key=lambda i: scores[tried[i]])
+        fresh = [math.sqrt(tried[best]) * math.sqrt(other) for other in tried[max(best - 1, 0) : best + 2]]
+    return tried[best]
+
+
+def agreement(a: Array, b: Array) -> float:
+    """The adjusted Rand index, in which a row of noise in `b` is with no other."""
+
+    def pairs(labels: Array) -> float:
+        counts = np.unique(labels, return_counts=True)[1].astype(np.float64)
+        return float(counts @ (counts - 1))
+
+    in_a, in_b, in_both = pairs(a), pairs(b[b >= 0]), pairs((a * (b.max() + 1) + b)[b >= 0])
+    chance = in_a * in_b / max(len(a) * (len(a) - 1), 1)
+    return (in_both - chance) / max((in_a + in_b) / 2 - chance, 1e-9)

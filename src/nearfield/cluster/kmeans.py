@@ -1,0 +1,191 @@
+"""K-Means."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_array
+
+from nearfield.checks import State, check_choice, check_count, check_positive, saved_array
+from nearfield.cluster.assignment import Assignment
+from nearfield.cluster.centres import CentreModel, dense_rows, generator
+from nearfield.cluster.count import choose_count
+from nearfield.cluster.lloyd import Fit, escape, lloyd, seed_centres
+from nearfield.compute.arrays import Array, frozen, sample_rows
+from nearfield.compute.threads import thread_count
+from nearfield.search.estimator import check_weights
+from nearfield.search.rows import check_values
+
+_ROWS_FOR_EACH_CENTRE = 200  # In the sample on which local optima are escaped.
+_LEAST_SAMPLE = 20_000
+
+
+class KMeans(CentreModel):
+    """Finds the centres that have the least squared distance to their rows.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto"
+        "auto" takes the number, up to 150, that separates the rows best, or 1 if they have no clusters.
+    init : {"k-means++", "random"}, array or callable
+        From "k-means++" the fit also moves the least useful centres into the worst clusters while that pays.
+        From anything else it is plain Lloyd.
+    n_init : int or "auto"
+        Fits to take the best of. "auto" is 10 for "random" or a callable, and otherwise 1.
+    max_iter : int
+    tol : float
+        Stop when the centres' squared moves add up to this share of the mean variance of the columns.
+    verbose, copy_x, algorithm
+        Accepted for scikit-learn's sake. X is never changed, and both algorithms give the same result.
+    random_state : int, RandomState or Generator, optional
+    n_jobs : int, optional
+        Threads. They do not change the result.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
+    labels_ : ndarray
+    inertia_ : float
+    n_iter_ : int
+        Iterations on all rows, after any search on a sample.
+    n_clusters_ : int
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | str = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = n_clusters, init, n_init, max_iter, tol
+        self.verbose, self.random_state, self.copy_x = verbose, random_state, copy_x
+        self.algorithm, self.n_jobs = algorithm, n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres of the rows of X."""
+        check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
+        check_count(self.max_iter, "max_iter")
+        X = dense_rows(self, X, reset=True)
+        weights, rng, threads = (
+            check_weights(sample_weight, len(X)),
+            generator(self.random_state),
+            thread_count(self.n_jobs),
+        )
+        k = self._count(X, weights, rng, threads)
+        rows, tolerance = Assignment(X, weights, k, threads), self._tolerance(X)
+        fits = [
+            lloyd(rows, self._start(rows, k, rng, tolerance), self.max_iter, tolerance) for _ in range(self._tries())
+        ]
+        best = min(fits, key=lambda fit: fit.inertia)
+        if best is not fits[-1]:
+            rows.update(best.centres)
+        self._keep(best, rows.labels, rows.totals()[1])
+        if (found := np.count_nonzero(self._weights)) < k:
+            message = f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}), as rows are equal."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _keep(self, fit: Fit, labels: Array, weights: Array) -> None:
+        self.cluster_centers_, self.inertia_, self.n_iter_ = fit
+        self.labels_, self._weights, self.n_clusters_ = labels, weights, len(fit.centres)
+
+    def _count(self, X: Array, weights: Array | None, rng: np.random.Generator, threads: int) -> int:
+        if self.n_clusters == "auto":
+            is_given = not (isinstance(self.init, str) or callable(self.init))
+            return len(self.init) if is_given else choose_count(X, weights, rng, threads)
+        k = check_count(self.n_clusters, "n_clusters (unless 'auto')")
+        if k > len(X):
+            raise ValueError(f"n_samples={len(X)} should be >= n_clusters={k}.")
+        return k
+
+    def _tolerance(self, X: Array) -> float:
+        if not check_positive(self.tol, "tol", allow_zero=True):
+            return 0.0
+        return self.tol * float(X[sample_rows(len(X), _LEAST_SAMPLE)].var(axis=0, dtype=np.float64).mean())
+
+    def _tries(self) -> int:
+        if not (isinstance(self.init, str) or callable(self.init)):
+            return 1
+        return (1 if self.init == "k-means++" else 10) if self.n_init == "auto" else check_count(self.n_init, "n_init")
+
+    def _start(self, rows: Assignment, k: int, rng: np.random.Generator, tolerance: float) -> Array:
+        if not isinstance(self.init, str):
+            given = (
+                self.init(rows.X, k, random_state=np.random.RandomState(rng.integers(2**31)))
+                if callable(self.init)
+                else self.init
+            )
+            centres = check_array(given, dtype=np.float64, copy=True, input_name="init")
+            check_values(centres)
+            if centres.shape != (k, rows.X.shape[1]):
+                raise ValueError(
+                    f"init has shape {centres.shape}, but {k} centres of {rows.X.shape[1]} columns are needed."
+                )
+            return centres
+        check_choice(self.init, "init", ("k-means++", "random"))
+        if self.init == "random":
+            chances = rows.weights + 1e-300
+            return rows.X[rng.choice(len(chances), k, replace=False, p=chances / chances.sum())].astype(np.float64)
+        sample = _sample(rows, k, rng)
+        return escape(sample, seed_centres(sample.X, sample.weights, k, rng), self.max_iter, tolerance).centres
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Move each centre to the mean of all rows that it has had, these included. The first call is `fit`."""
+        if not hasattr(self, "cluster_centers_"):
+            return self.fit(X, sample_weight=sample_weight)
+        X = dense_rows(self, X, reset=False)
+        rows = Assignment(X, check_weights(sample_weight, len(X)), self.n_clusters_, thread_count(self.n_jobs))
+        rows.update(self.cluster_centers_)
+        sums, weights = rows.totals()
+        pulls = sums - weights[:, None] * (self.cluster_centers_ - rows.origin)
+        centres = self.cluster_centers_ + pulls / np.maximum(self._weights + weights, 1e-300)[:, None]
+        rows.update(centres)
+        inertia = float((rows.squares() * rows.weights).sum())
+        self._keep(Fit(centres, inertia, self.n_iter_ + 1), rows.labels, self._weights + weights)
+        return self
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the sum of squared distances to the nearest centres."""
+        squares = self._assign(X).squares()
+        weights = check_weights(sample_weight, len(squares))
+        return -float((squares if weights is None else squares * weights).sum())
+
+    def _export_state(self) -> State:
+        return super()._export_state() | {
+            "inertia": self.inertia_,
+            "iterations": self.n_iter_,
+            "weights": self._weights,
+        }
+
+    def _import_state(self, state: State) -> None:
+        super()._import_state(state)
+        weights = saved_array(state, "weights", np.float64, (len(self.cluster_centers_),))
+        self._keep(Fit(self.cluster_centers_, float(state["inertia"]), int(state["iterations"])), self.labels_, weights)
+
+
+def _sample(rows: Assignment, k: int, rng: np.random.Generator) -> Assignment:
+    """Weighted rows that stand for all (Bachem, Lucic and Krause 2018). Far rows are likelier, so that a small,
+    distant cluster is not missed.
+    """
+    size = max(_LEAST_SAMPLE, _ROWS_FOR_EACH_CENTRE * k)
+    if len(rows.X) <= 2 * size:
+        return rows
+    rows.update(seed_centres(*_uniform(rows, size // 8, rng), k, rng))
+    costs = rows.squares() * rows.weights
+    chances = np.minimum(size / 2 * (rows.weights / rows.weights.sum() + costs / max(costs.sum(), 1e-300)), 1)
+    chosen = np.flatnonzero(rng.random(len(chances)) < chances)
+    return Assignment(frozen(rows.X[chosen]), rows.weights[chosen] / chances[chosen], k, rows.threads)
+
+
+def _uniform(rows: Assignment, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    chosen = rng.integers(len(rows.X), size=size)
+    return rows.X[chosen], rows.weights[chosen]

@@ -1,0 +1,47 @@
+"""Labels from dense regions, and from the nearest labelled row."""
+
+import numpy as np
+
+from nearfield.compute.arrays import Array
+from nearfield.search.backend import Rows
+from nearfield.search.block import Block
+from nearfield.search.index import Index
+from nearfield.search.regions import dense_regions
+from nearfield.search.rows import dense
+
+
+def label_regions(index: Index, eps: float, least: float, weights: Array | None) -> tuple[Array, Array]:
+    """DBSCAN's labels, numbered by each cluster's first core point, and the core points."""
+    roots = dense_regions(index, eps, least, weights)
+    is_core = roots >= 0
+    numbers = np.full(len(roots) + 1, -1, np.int32)  # The last one serves the root -1.
+    firsts = np.flatnonzero(roots == np.arange(len(roots), dtype=np.int32))
+    numbers[firsts] = np.arange(len(firsts))
+    core_labels = numbers[roots]
+    labels = core_labels.astype(np.int64)
+    if len(firsts) and not is_core.all():
+        index.visit_within(lambda block: _adopt(index, core_labels, block, labels), eps, only=np.flatnonzero(~is_core))
+    return labels, np.flatnonzero(is_core)
+
+
+def label_by_nearest(index: Index, known: Array, queries: Rows, radii: float | Array) -> Array:
+    """The label of each query's nearest row, if that is within the row's radius, and otherwise -1."""
+    labels, radii = np.full(index.count(queries), -1), np.broadcast_to(radii, len(index))
+    index.visit_nearest(lambda block: _adopt(index, known, block, labels, radii), 1, queries, widen=lambda _, d: d)
+    return labels
+
+
+def _adopt(index: Index, known: Array, block: Block, labels: Array, radii: Array | None = None) -> None:
+    """Give each query the label of the nearest labelled row in its list. Ties go to the lowest coordinates."""
+    entries = np.flatnonzero(known[block.rows[: block.starts[-1]]] >= 0)
+    owners, rows, distances = block.owners()[entries], block.rows[entries], block.distances[entries]
+    is_first = np.diff(owners, prepend=-1) > 0
+    first = np.flatnonzero(is_first)[is_first.cumsum() - 1]
+    tied = distances == distances[first]
+    disputed = np.flatnonzero(tied & np.isin(owners, owners[tied & (known[rows] != known[rows[first]])]))
+    if len(disputed) and index.metric.name != "precomputed":
+        coordinates = dense(index.points[rows[disputed]])
+        rows[disputed] = rows[disputed][np.lexsort([*coordinates.T[::-1], owners[disputed]])]
+    if radii is not None:
+        is_first &= distances <= radii[rows]
+    labels[block.queries[owners[is_first]]] = known[rows[is_first]]

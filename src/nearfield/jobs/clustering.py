@@ -1,0 +1,163 @@
+"""The `cluster` job."""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
+
+import nearfield
+from nearfield.checks import check_choice, check_count, check_positive
+from nearfield.cluster.eps import agreement, hills_of, sample_size, usual_k
+from nearfield.compute.arrays import Array, sample_rows
+from nearfield.jobs.common import Names, distance_units, encode, fit_encoder, get_frame, renamings, summarise
+from nearfield.jobs.result import Result
+from nearfield.jobs.wording import cluster_profiles
+from nearfield.search.index import Index
+from nearfield.search.metrics import resolve
+from nearfield.tables.cells import counted
+from nearfield.tables.frames import with_answers
+
+_KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "ft": 0.0003048}
+_SHOWN, _PROFILED = 12, 200
+_STEEPNESS = (0.4, 0.2, 0.1, 0.05, 0.025, 0.01)  # The values of xi that are tried for OPTICS.
+_SAME = 0.8  # The agreement from which two clusterings tell one story.
+
+
+def cluster(
+    table: Any,
+    *,
+    method: str = "auto",
+    k: int | None = None,
+    eps: float | str | None = None,
+    min_samples: int | None = None,
+    geo: Names = None,
+    columns: Names = None,
+    exclude: Names = None,
+    categorical: Names = None,
+    scale: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Result:
+    """Add `cluster` to each row, with -1 for noise. The summary profiles each cluster.
+
+    The arguments are the options of `nearfield cluster`.
+    """
+    if geo is not None and columns is not None:
+        raise ValueError("--geo names the columns itself, so drop --columns.")
+    method = _method(method, k, by_density=not (eps is None and min_samples is None and geo is None))
+    radius, metric = _radius(eps, geo is not None), "euclidean" if geo is None else "geo"
+    frame = get_frame(table)
+    encoder = fit_encoder(
+        frame, metric, scale, columns=geo or columns, exclude=exclude, categorical=categorical, n_jobs=threads
+    )
+    X = encode(encoder, frame, metric)
+    index = Index(X, resolve(metric), n_jobs=threads)
+    sample = sample_rows(len(X), sample_size(index))
+    hills = hills_of(index.subset(sample))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # The summary says as much.
+        if method == "auto":
+            method, model = _choose(X, hills.max() > 0, seed, threads)
+        else:
+            model = _model(method, len(X), k, radius, min_samples, metric, seed, threads).fit(X)
+        if method == "optics" and radius is None:
+            fits = {xi: agreement(hills, model.set_params(xi=xi).extract().labels_[sample]) for xi in _STEEPNESS}
+            model.set_params(xi=max(fits, key=fits.__getitem__)).extract()
+        by_centres = model if method == "kmeans" and k is None else None
+        has_structure = hills.max() > 0 or (
+            geo is None and (by_centres or _by_centres(X, seed, threads)).n_clusters_ > 1
+        )
+    facts: Any = {"method": method, "has_structure": bool(has_structure)}
+    if method == "dbscan" or radius is not None:
+        facts |= {"eps": getattr(model, "eps_", radius), "units": distance_units(metric, encoder)}
+        facts["min_samples"] = getattr(model, "min_samples_", model.min_samples)
+    return _result(frame, X, Pipeline([("encoder", encoder), ("model", model)]), k, facts)
+
+
+def _method(method: str, k: int | None, by_density: bool) -> str:
+    check_choice(method, "--method", ("auto", "dbscan", "optics", "kmeans", "som"))
+    if method == "auto" and (k is not None or by_density):
+        method = "dbscan" if by_density else "kmeans"
+    if k is not None and method in ("dbscan", "optics"):
+        raise ValueError(f"{method} finds the number of clusters itself. -k goes with --method kmeans or som.")
+    if by_density and method in ("kmeans", "som"):
+        raise ValueError("--eps, --min-samples and --geo go with --method dbscan or optics.")
+    return method
+
+
+def _radius(eps: float | str | None, is_geo: bool) -> float | None:
+    if eps is None or eps == "auto":
+        return None
+    found = re.fullmatch(
+        rf"\s*([-+]?[0-9]*\.?[0-9]+(?:e[-+]?[0-9]+)?)\s*({'|'.join(_KILOMETRES)})?\s*", str(eps).lower()
+    )
+    if not found or (found[2] and not is_geo):
+        raise ValueError(f"--eps takes a number, or with --geo a distance such as 500m or 2km, but got {eps!r}.")
+    if is_geo and not found[2]:
+        raise ValueError(f"With --geo, give --eps a unit: {found[1]}m or {found[1]}km, for example.")
+    return check_positive(float(found[1]), "--eps") * _KILOMETRES.get(found[2], 1.0)
+
+
+def _model(
+    method: str,
+    count: int,
+    k: int | None,
+    eps: float | None,
+    least: int | None,
+    metric: str,
+    seed: int,
+    threads: int | None,
+) -> Any:
+    if method == "dbscan":
+        return nearfield.DBSCAN(eps or "auto", min_samples=least, metric=metric, n_jobs=threads)
+    if method == "optics":
+        cut: Any = {"cluster_method": "dbscan", "eps": eps} if eps else {"min_cluster_size": 0.03}
+        least = min(5 if eps else usual_k(count), max(count, 2)) if least is None else least
+        return nearfield.OPTICS(min_samples=least, metric=metric, n_jobs=threads, **cut)
+    if k is not None and check_count(k, "-k") > count:
+        raise ValueError(f"-k is {k}, but the table has only {counted(count, 'row')}.")
+    kind = nearfield.KMeans if method == "kmeans" else nearfield.SelfOrganizingMap
+    return kind(n_clusters=k or "auto", random_state=seed, n_jobs=threads)
+
+
+def _by_centres(X: Array, seed: int, threads: int | None) -> Any:
+    return nearfield.KMeans("auto", random_state=seed, n_jobs=threads).fit(X)
+
+
+def _choose(X: Array, has_hills: bool, seed: int, threads: int | None) -> tuple[str, Any]:
+    """K-Means, which labels every row, unless it cuts across the dense regions. Then they are not round."""
+    by_centres = _by_centres(X, seed, threads)
+    if has_hills:
+        by_density = nearfield.DBSCAN(n_jobs=threads).fit(X)
+        clustered = by_density.labels_ >= 0
+        if (
+            by_density.labels_.max() > 0
+            and agreement(by_centres.labels_[clustered], by_density.labels_[clustered]) < _SAME
+        ):
+            return "dbscan", by_density
+    return "kmeans", by_centres
+
+
+def _result(frame: pd.DataFrame, X: Array, model: Pipeline, k: int | None, facts: dict[str, Any]) -> Result:
+    labels = model[-1].labels_.astype(np.int64)
+    table, names = with_answers(frame, {"cluster": labels})
+    profiles, noise = cluster_profiles(model[0], X, labels, _PROFILED), int((labels < 0).sum())
+    headline = f"{counted(len(profiles), 'cluster')} in {len(frame):,} rows, by {facts['method']}"
+    headline += f", and {counted(noise, 'row')} of noise (-1)." if noise else "."
+    notes = renamings(names)
+    if not facts["has_structure"]:
+        headline = f"The data shows no cluster structure. {headline}"
+        notes += ["These clusters only cut up one cloud of rows."] * (len(profiles) > 1)
+    if "eps" in facts:
+        notes.append(f"eps is {facts['eps']:.4g}, in {facts['units']}, and min_samples is {facts['min_samples']}.")
+    if k is not None and len(profiles) < k:
+        notes.append(f"The rows are too much alike for {k} clusters.")
+    if len(profiles) > _SHOWN:
+        notes.append(f"These are the {_SHOWN} largest. --json lists all.")
+    facts |= {"clusters": len(profiles), "noise": noise, "profiles": profiles, "added": list(names.values())}
+    rows = [(each["cluster"], each["size"], "; ".join(each["traits"])) for each in profiles[:_SHOWN]]
+    highlights = pd.DataFrame(rows, columns=["cluster", "rows", "what sets it apart"]).set_index("cluster")
+    return Result(table, summarise("cluster", headline, frame, model[0], notes, **facts), model, highlights)

@@ -1,0 +1,65 @@
+"""Says in the user's own columns and units what makes a row odd, or a cluster distinct."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from nearfield.compute.arrays import Array
+from nearfield.tables.encoder import TableEncoder
+from nearfield.tables.uses import Category
+
+_MOST_COLUMNS = 3
+_LEAST_SHARE = 0.25  # Of the leading column's part in a row's distance.
+_LEAST_SHIFT = 0.5  # Of a cluster's mean, in standard deviations.
+
+
+def outlier_reasons(detector: Any, encoder: TableEncoder, X: Any, flags: Array) -> Any:
+    """For each flagged row, its oddest columns beside the neighbours' usual values. Other rows get an empty text."""
+    reasons, parts = [""], encoder._parts()
+    if flags.any():
+        rows = np.asarray(X)[flags]
+        usual, shares = detector.explain(X[flags])
+        shares = np.add.reduceat(shares, [place.start for _, place in parts], axis=1)
+        for row, around, share in zip(rows, usual, shares, strict=True):
+            leading = [
+                parts[i] for i in np.argsort(-share)[:_MOST_COLUMNS] if share[i] >= _LEAST_SHARE * share.max() > 0
+            ]
+            reasons.append("; ".join(_reason(use, row[place], around[place]) for use, place in leading))
+    return pa.array(reasons).take(flags.cumsum() * flags).to_pandas().array
+
+
+def _reason(use: Any, own: Array, usual: Array) -> str:
+    if isinstance(use, Category) and not usual.any():
+        return f"{use.name} is {use.describe(own)} (rare among similar rows)"
+    return f"{use.name} is {use.describe(own)} (usually {use.describe(usual)})"
+
+
+def cluster_profiles(encoder: TableEncoder, X: Array, labels: Array, most: int) -> list[dict[str, Any]]:
+    """The size of each cluster, from the largest down, and what sets the first `most` of them apart."""
+    members = np.flatnonzero(labels >= 0)
+    sizes = np.bincount(labels[members])
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    totals = (
+        sparse.csr_array((np.ones(len(members)), (labels[members], members)), shape=(len(sizes), len(X)))[order[:most]]
+        @ X
+    )
+    overall, spread = X.mean(axis=0), np.maximum(X[:: 1 + len(X) // 100_000].std(axis=0), 1e-300)
+    profiles: list[dict[str, Any]] = [{"cluster": int(label), "size": int(sizes[label])} for label in order]
+    for profile, total in zip(profiles, totals, strict=False):
+        mean = total / profile["size"]
+        shifts = (mean - overall) / spread
+        traits = [_trait(use, mean[place], overall[place], shifts[place]) for use, place in encoder._parts()]
+        profile["traits"] = [
+            text for shift, text in sorted(traits, reverse=True)[:_MOST_COLUMNS] if shift >= _LEAST_SHIFT
+        ]
+    return profiles
+
+
+def _trait(use: Any, mean: Array, overall: Array, shifts: Array) -> tuple[float, str]:
+    if isinstance(use, Category):
+        word = int((mean - overall).argmax())
+        name = use.describe(np.arange(len(mean)) == word)
+        return shifts[word], f"{use.name} {name} {mean[word]:.0%} (overall {overall[word]:.0%})"
+    return abs(shifts[0]), f"{use.name} about {use.describe(mean)} (overall {use.describe(overall)})"

@@ -1,0 +1,99 @@
+"""The cluster-based local outlier factor (He, Xu and Deng 2003)."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from nearfield.checks import State, check_count, check_positive, saved_array
+from nearfield.cluster.centres import dense_rows, nearest_centres, saved_centres
+from nearfield.cluster.kmeans import KMeans
+from nearfield.compute.arrays import Array
+from nearfield.outliers.base import Detector
+
+
+class CBLOF(Detector, BaseEstimator):
+    """Scores a row by its distance to the nearest centre of a large cluster, so small clusters are outliers too.
+
+    Parameters
+    ----------
+    n_clusters : int
+        For K-Means. It is lowered to the number of rows.
+    alpha : float
+        The large clusters are the fewest that hold this share of the rows,
+    beta : float
+        and whose smallest is this many times the next. If sizes never fall so steeply, `alpha` alone decides.
+    use_weights : bool
+        Multiply each score by the size of the row's cluster, as the paper does. That hides small groups.
+    contamination : "auto" or float
+        As for `KNNOutlierDetector`.
+    random_state, n_jobs
+        As for `KMeans`.
+
+    Attributes
+    ----------
+    outlier_scores_ : ndarray
+    offset_ : float
+    cluster_centers_, cluster_sizes_, large_cluster_labels_ : ndarray
+    """
+
+    n_features_in_: int
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        alpha: float = 0.9,
+        beta: float = 5,
+        use_weights: bool = False,
+        contamination: float | str = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters, self.alpha, self.beta, self.use_weights = n_clusters, alpha, beta, use_weights
+        self.contamination, self.random_state, self.n_jobs = contamination, random_state, n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster and score the rows of X."""
+        self._check_contamination()
+        if not (isinstance(self.alpha, Real) and 0 < self.alpha <= 1):
+            raise ValueError(f"alpha must be a share above 0 and up to 1, but is {self.alpha!r}.")
+        rows = dense_rows(self, X, reset=True)
+        k = min(check_count(self.n_clusters, "n_clusters"), len(rows))
+        clusters = KMeans(k, random_state=self.random_state, n_jobs=self.n_jobs).fit(rows)
+        self._set_clusters(clusters.cluster_centers_, np.bincount(clusters.labels_, minlength=k))
+        self._set_scores(self._score_rows(rows))
+        return self
+
+    def _set_clusters(self, centres: Array, sizes: Array) -> None:
+        order = np.argsort(-sizes, kind="stable")
+        ranked = sizes[order]
+        enough = ranked.cumsum() >= self.alpha * ranked.sum()
+        steep = enough[:-1] & (ranked[:-1] >= check_positive(self.beta, "beta") * ranked[1:]) & (ranked[1:] > 0)
+        self.cluster_centers_, self.cluster_sizes_ = centres, sizes
+        self.large_cluster_labels_ = np.sort(order[: 1 + (steep if steep.any() else enough).argmax()])
+
+    def _score(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self._score_rows(dense_rows(self, X, reset=False))
+
+    def _score_rows(self, X: Array) -> Array:
+        scores = np.sqrt(nearest_centres(X, self.cluster_centers_[self.large_cluster_labels_], self.n_jobs).squares())
+        if self.use_weights:
+            scores *= self.cluster_sizes_[nearest_centres(X, self.cluster_centers_, self.n_jobs).labels]
+        return scores
+
+    def _export_state(self) -> State:
+        return self._export_scores() | {"centres": self.cluster_centers_, "sizes": self.cluster_sizes_}
+
+    def _import_state(self, state: State) -> None:
+        self._import_scores(state)
+        centres = saved_centres(state, self.n_features_in_)
+        self._set_clusters(centres, saved_array(state, "sizes", np.int64, (len(centres),), 0))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

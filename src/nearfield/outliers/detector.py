@@ -1,0 +1,166 @@
+"""The default detector: two views of how isolated a row is overall, and one of how it fits its surroundings."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from nearfield.checks import State, check_positive, saved_array
+from nearfield.cluster.centres import dense_rows, generator
+from nearfield.compute.arrays import Array, frozen, spans
+from nearfield.outliers.base import Detector
+from nearfield.outliers.density import fit_density, score_new
+from nearfield.outliers.knn import KNNOutlierDetector
+from nearfield.search.index import Index
+from nearfield.search.metrics import resolve
+from nearfield.search.rows import LARGEST_VALUE, varying_columns
+
+_WIDE_SAMPLE = 1000
+_GROUP_SHARE = 0.05  # A group of outliers up to this share of the rows does not hide itself.
+_LOCAL_SAMPLE = 10_000
+_LOCAL_K = 20
+_LOCAL_LIMIT = 4.0
+_BLOCK_CELLS = 2**20
+
+
+class OutlierDetector(Detector, BaseEstimator):
+    """Finds lone outliers, groups of them, and rows that are odd only beside a dense cluster. It needs no scaling.
+
+    A row's isolation is its distance to the nearest twentieth of a sample, with the columns scaled once by their
+    quartiles and once by their range. Its local score is its LOF. Each is divided by the value at which it starts to
+    be unusual, and the score is the larger. So scores above 1 are outliers.
+
+    Parameters
+    ----------
+    contamination : "auto" or float
+        The share of training rows to flag, instead of those above 1.
+    random_state : int, optional
+        Draws the sample. It is fixed by default.
+    n_jobs : int, optional
+
+    Attributes
+    ----------
+    outlier_scores_ : ndarray
+    offset_ : float
+        Minus the highest score of an inlier.
+    """
+
+    n_features_in_: int
+
+    def __init__(
+        self, *, contamination: float | str = "auto", random_state: Any = 0, n_jobs: int | None = None
+    ) -> None:
+        self.contamination, self.random_state, self.n_jobs = contamination, random_state, n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Score the rows of X."""
+        self._check_contamination()
+        X = dense_rows(self, X, reset=True)
+        if len(X) < 2:
+            raise ValueError("Distances to other rows need at least 2 rows, but X has 1 sample.")
+        chosen = generator(self.random_state).choice(len(X), min(len(X), _LOCAL_SAMPLE), replace=False)
+        self._sample = X[chosen].astype(np.float64)
+        self._spreads = _spreads(self._sample)
+        self._build()
+        isolation, local = self._measure(X)
+        self._limit = _isolation_limit(isolation, len(varying_columns(X)))
+        self._set_scores(self._combine(isolation, local))
+        return self
+
+    def _build(self) -> None:
+        wide = self._sample[:_WIDE_SAMPLE]
+        k = min(max(round(_GROUP_SHARE * len(wide)), 3), max(len(wide) // 2, 1))
+        self._views = [KNNOutlierDetector(k, n_jobs=self.n_jobs).fit(wide / spread) for spread in self._spreads]
+        self._units = [_usual(view.outlier_scores_) for view in self._views]
+        index = Index(self._sample / self._spreads[0], resolve("euclidean"), k=_LOCAL_K, n_jobs=self.n_jobs)
+        self._density, self._locations, _ = fit_density(index, min(_LOCAL_K, max(len(index) // 4, 1)))
+
+    def _scaled(self, X: Array, view: int) -> Array:
+        return frozen(np.clip(X / self._spreads[view], -LARGEST_VALUE, LARGEST_VALUE))
+
+    def _measure(self, X: Array) -> tuple[Array, Array]:
+        isolation, local = np.zeros(len(X)), np.ones(len(X))
+        for span in spans(len(X), max(4096, _BLOCK_CELLS // X.shape[1])):
+            for number, view in enumerate(self._views):
+                isolation[span] += view._score(self._scaled(X[span], number)) / self._units[number] / len(self._views)
+            if len(self._locations) > 1:
+                local[span] = score_new(self._density, self._locations, self._scaled(X[span], 0))
+        return isolation, local
+
+    def _combine(self, isolation: Array, local: Array) -> Array:
+        # An LOF below half the limit says little, so it must not decide the order of ordinary rows.
+        return np.maximum(isolation / self._limit, 2 * local / _LOCAL_LIMIT - 1)
+
+    def _automatic_threshold(self) -> float:
+        return 1.0
+
+    def _score(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self._combine(*self._measure(dense_rows(self, X, reset=False)))
+
+    def explain(self, X: Any) -> tuple[Array, Array]:
+        """Why rows are odd.
+
+        Returns
+        -------
+        usual : ndarray of X's shape
+            The median value of each row's neighbours.
+        shares : ndarray of X's shape
+            Each column's share of the squared, scaled distance from the row to those values.
+        """
+        check_is_fitted(self)
+        X = dense_rows(self, X, reset=False)
+        wide = self._views[0]
+        # Beyond the group that the row may be part of, and then among the closest rows, for a local outlier.
+        k = min(2 * wide.n_neighbors_ + 1, wide.n_samples_fit_)
+        isolation, local = self._measure(X)
+        is_local = self._combine(isolation, local) > isolation / self._limit
+        usual = np.empty(X.shape)
+        for span in spans(len(X), max(1, _BLOCK_CELLS // (k * X.shape[1]))):
+            scaled = self._scaled(X[span], 0)
+            around = np.median(self._sample[wide.kneighbors(scaled, k, return_distance=False)], axis=1)
+            close = self._locations.nearest(min(_LOCAL_K, len(self._locations)), scaled)[1]
+            usual[span] = np.where(
+                is_local[span, None], np.median(self._sample[self._density.leaders[close]], axis=1), around
+            )
+        squares = sum(
+            np.square((X - usual) / spread / unit) for spread, unit in zip(self._spreads, self._units, strict=True)
+        )
+        return usual, squares / np.maximum(np.sum(squares, axis=1, keepdims=True), 1e-300)
+
+    def _export_state(self) -> State:
+        return self._export_scores() | {"sample": self._sample, "spreads": self._spreads, "limit": self._limit}
+
+    def _import_state(self, state: State) -> None:
+        self._import_scores(state)
+        self._sample = saved_array(state, "sample", np.float64, (None, self.n_features_in_))
+        self._spreads = saved_array(state, "spreads", np.float64, (2, self.n_features_in_), 1e-300)
+        self._limit = check_positive(state["limit"], "the limit")
+        self._build()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _spreads(sample: Array) -> Array:
+    """Each column's distance between quartiles, and its range. A column that is mostly one value has only a range."""
+    low, first, third, high = np.quantile(sample, [0, 0.25, 0.75, 1], axis=0)
+    rounding = 1e-12 * np.maximum(np.abs(first), np.abs(third)) + 1e-100
+    whole = np.where(high - low > rounding, high - low, 1.0)
+    return np.stack([np.where(third - first > rounding, third - first, whole), whole])
+
+
+def _usual(distances: Array) -> float:
+    return float(np.median(distances) or distances.mean() or 1.0)
+
+
+def _isolation_limit(isolation: Array, columns: int) -> float:
+    """Follows the slope of the scores' tail, from below the tenth of the rows in which outliers would lie."""
+    lower, upper = np.quantile(isolation, [0.7, 0.9])
+    if not upper:
+        return 0.1
+    factor = np.clip((upper / max(lower, 1e-9 * upper)) ** 3, 1.5, 3)
+    return float(upper * factor ** (2 if columns == 1 else 1))  # On a line, distance grows faster as density falls.

@@ -1,0 +1,94 @@
+"""Dense regions: the rows that have enough weight within a radius, and how they connect."""
+
+import numpy as np
+
+from nearfield.compute.arrays import Array
+from nearfield.compute.sets import flatten, join_pairs
+from nearfield.compute.threads import thread_count
+from nearfield.search import tree_regions
+from nearfield.search.backend import Backend
+from nearfield.search.block import Block
+from nearfield.search.duplicates import Grouped
+from nearfield.search.filtered import Filtered
+from nearfield.search.index import Index
+from nearfield.search.scan import Scan
+from nearfield.search.tree import Tree
+
+_SEED_LINKS = 4  # For each row. They connect most of a region before the costly search for the rest.
+
+
+def dense_regions(index: Index, radius: float, least: float, weights: Array | None = None) -> Array:
+    """For each row with at least `least` weight within the radius, its own included: the lowest such row that a
+    chain of them, in steps of up to the radius, leads to. For the other rows: -1.
+    """
+    least *= 1 - 1e-12  # So that the order of summing weights such as 0.1 does not decide.
+    backend, threads = index.backend(), thread_count(index.n_jobs)
+    inner = backend.inner if isinstance(backend, Grouped) else backend
+    if not _suits_tree(inner, weights):
+        return _from_lists(index, radius, least, weights)
+    if isinstance(backend, Grouped):
+        totals = np.bincount(backend.groups, weights).astype(np.float64)
+        roots = dense_regions(index.subset(backend.firsts), radius, least, totals)
+        return np.where(roots < 0, -1, backend.firsts[roots])[backend.groups]
+    parents = np.arange(len(index), dtype=np.int32)
+    if isinstance(backend, Tree):
+        tree, dense = backend, tree_regions.dense_rows(backend, radius, least, weights, threads)
+    else:
+        assert isinstance(backend, Filtered)
+        tree, dense = Tree(backend.points, backend.metric, threads), _dense_rows(index, radius, least, weights, parents)
+    tree_regions.connect(tree, radius, dense, parents, threads)
+    return _roots(parents, dense)
+
+
+def _suits_tree(backend: Backend, weights: Array | None) -> bool:
+    """The tree stops counting early, and trusts a low score, which a zero row's cosine distance belies."""
+    if not isinstance(backend, Tree | Scan) or (weights is not None and weights.min() < 0):
+        return False
+    return not (backend.metric.name == "cosine" and backend.points[:, -1].any())
+
+
+def _roots(parents: Array, dense: Array) -> Array:
+    flatten(parents)
+    parents[~dense] = -1
+    return parents
+
+
+def _dense_rows(index: Index, radius: float, least: float, weights: Array | None, parents: Array) -> Array:
+    """From neighbour lists. Dense rows are also joined to their nearest dense neighbours."""
+    dense, links = np.ones(len(index), bool), np.full((_SEED_LINKS, len(index)), -1, np.int32)
+    others = int(np.ceil(least)) - 1
+
+    def judge(block: Block) -> None:
+        if weights is not None:
+            totals = np.bincount(block.owners(), weights[block.rows[: block.starts[-1]]], len(block.queries))
+            dense[block.queries] = totals + weights[block.queries] >= least
+        elif others:
+            dense[block.queries] = block.kth(others) <= min(radius, np.finfo(float).max)
+        for rank, row in enumerate(links):
+            close = block.kth(rank + 1) < radius
+            row[block.queries[close]] = block.rows[block.starts[:-1][close] + rank]
+
+    if weights is None:
+        index.visit_nearest(judge, max(others, _SEED_LINKS))
+    else:
+        index.visit_within(judge, radius)
+    for row in links:
+        linked = np.flatnonzero(dense & (row >= 0) & dense[row])
+        join_pairs(parents, linked, row[linked])
+    return dense
+
+
+def _from_lists(index: Index, radius: float, least: float, weights: Array | None) -> Array:
+    parents = np.arange(len(index), dtype=np.int32)
+    dense = _dense_rows(index, radius, least, weights, parents)
+    roots = _roots(parents.copy(), dense)
+
+    def link(block: Block) -> None:
+        rows = block.rows[: block.starts[-1]]
+        join_pairs(parents, block.queries[block.owners()][dense[rows]], rows[dense[rows]])
+
+    if dense.any():
+        # A link into the largest region is found from its other end, unless a given matrix is lopsided.
+        skipped = -1 if index.metric.name == "precomputed" else np.bincount(roots[dense]).argmax()
+        index.visit_within(link, radius, only=np.flatnonzero(dense & (roots != skipped)))
+    return _roots(parents, dense)
