@@ -1,4 +1,5 @@
 import io
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -144,3 +145,29 @@ def test_a_doubtful_column_matters_only_if_it_is_used():
 def test_labels_in_an_npz_file_are_not_features(tmp_path):
     np.savez(tmp_path / "a.npz", X=np.eye(3), y=[0, 1, 1])
     assert uses(TableEncoder().fit(read_table(tmp_path / "a.npz")))["y"] == "labels"
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (["24/01/13", "24/02/14", "24/03/15"], {"date_format": "%y/%m/%d"}),
+        (['"1,250"', '"1,5"', '"2,25"'], {}),
+        (["1.10", "1.1", "beta", "rc", "dev"], {}),
+    ],
+)
+def test_a_new_file_is_read_as_the_training_file_was(cells, options):
+    table = read("a,n\n" + "".join(f"{cell},1\n" for cell in cells), **options)
+    encoder = TableEncoder().fit(table)
+    assert_array_equal(encoder.transform(read(f"a,n\n{cells[0]},1\n")), encoder.transform(table)[:1])
+
+
+def test_a_leading_zero_alone_does_not_make_codes_of_amounts():
+    table = read("amount,age,zip\n0450,07,02134\n" + "".join(f"{i * 7},{20 + i},1000{i % 3}\n" for i in range(60)))
+    assert uses(TableEncoder().fit(table)) == {"amount": "number", "age": "number", "zip": "category"}
+    with pytest.raises(ValueError, match=r"'<0\.0' in data row 21"):
+        TableEncoder().fit(pd.DataFrame({"a": [f"{i}.5" for i in range(20)] + [f"<0.{i}" for i in range(10)]}))
+
+
+def test_pandas_own_types():
+    frame = pd.DataFrame({"bin": pd.cut(range(20), 2), "key": [uuid.UUID(int=i) for i in range(20)]})
+    assert uses(TableEncoder().fit(frame)) == {"bin": "category", "key": "identifier"}

@@ -155,3 +155,22 @@ def test_knn_detector_thresholds():
     assert (KNNOutlierDetector(contamination=0.05).fit_predict(X) == -1).sum() == 50
     with pytest.raises(ValueError, match="contamination"):
         KNNOutlierDetector(contamination=0.7).fit(X)
+
+
+def test_a_row_with_a_gap_does_not_merge_the_others():
+    scores = lof([[0, 1], [1, 1], [2, 1], [3, 1], [1000, 1], [np.nan, 1]], 2, metric="nan_euclidean")
+    assert np.isfinite(scores).all()
+    assert scores.argmax() == 4
+
+
+def test_a_neighbour_graph_with_duplicates():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    X[1], X[2] = X[0], 9
+    assert lof(reference.KNeighborsTransformer(n_neighbors=20).fit_transform(X), 20, metric="precomputed").argmax() == 2
+
+
+def test_a_filler_for_unknown_distances_merges_nothing():
+    X = np.c_[[0, 1, 3, 50, 100, 101, 103, 106]]
+    table = naive.distances(X, X)
+    table[table > np.sort(table)[:, [2]]] = 1e20
+    assert_allclose(lof(table, 2, metric="precomputed"), lof(X, 2))

@@ -310,3 +310,35 @@ def test_large_files_take_another_way_to_the_same_table(monkeypatch, tmp_path, c
     monkeypatch.setattr(formats, "_CHUNK", 16)
     (tmp_path / "table").write_bytes(content.encode() if isinstance(content, str) else content)
     assert_frame_equal(read_table(tmp_path / "table"), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "rows"),
+    [
+        ("op,v\nmean,1\nmax,5\nsum,3\n", ["op", "v"], 3),
+        ("a,b\n<0.1,<0.1\n1,2\n3,4\n5,6\n", ["a", "b"], 4),
+        ("sample,400,410,420\nx,0.1,0.2,0.3\ny,0.4,0.5,0.6\n", ["sample", "400", "410", "420"], 2),
+        ("name,2024\nx,0.1\ny,0.4\n", ["name", "2024"], 2),
+        ("# exported\n# site 4, north\ntemp,rh\n1,2\n3,4\n5,6\n", ["temp", "rh"], 3),
+        ("Body weight\n1.5\n2.5\n3\n", ["Body weight"], 3),
+        ("full name\nAnn Lee\nBob Ray\n", ["full name"], 2),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Column")
+def test_rows_that_only_look_like_margins(content, columns, rows):
+    test_headers(content, columns, rows)
+
+
+def test_one_columns_commas_do_not_move_anothers_points():
+    assert read('w,picks\n1.234,"1,2"\n2.345,"2,5"\n')["w"].tolist() == [1.234, 2.345]
+    assert read('{"w": 1.234, "p": "1,5"}\n{"w": "n/a", "p": "2,5"}\n')["w"][0] == 1.234
+    with pytest.warns(ColumnWarning, match="'2,5'"):
+        read(workbook({"A": {"A1": ["w"], "A2": [1.234], "A3": ["2,5"], "A4": [2.345]}}))
+    with pytest.raises(ValueError, match="decimal commas"):
+        read_table([io.StringIO("a;b\n1,5;2\n"), io.StringIO("a,b\n1.234,2\n")])
+
+
+def test_short_years_and_missing_midnights():
+    with pytest.warns(ColumnWarning, match="%y-%m-%d"):
+        read("d\n" + "\n".join(pd.date_range("2024-01-01", periods=90).strftime("%y-%m-%d")))
+    assert read("d,n\n13/01/2024 22:00,1\n13/01/2024 23:00,1\n14/01/2024,1\n")["d"].dt.hour.tolist() == [22, 23, 0]

@@ -253,8 +253,20 @@ def test_bad_questions_are_named():
         (lambda: model.radius_neighbors(None, np.nan), "radius"),
         (lambda: fit(np.eye(3), metric="euclid"), "Unknown metric"),
         (lambda: fit(np.eye(3), metric="cosine", metric_params={"w": 1}), "cannot use"),
-        (lambda: fit(np.eye(3), p=0), "above 0"),
+        (lambda: fit(np.eye(3), p=0), "at least 0.05"),
         (lambda: fit(np.eye(3), n_jobs=0), "n_jobs"),
     ]:
         with pytest.raises(ValueError, match=message):
             ask()
+
+
+def test_a_sparse_precomputed_matrix_is_left_untouched():
+    graph = sparse.csr_matrix((np.float32([1, 5, 1, 4, 4, 5]), [1, 2, 0, 2, 1, 0], [0, 2, 4, 6]))
+    before = graph.toarray()
+    fit(graph, metric="precomputed").kneighbors(graph, 1)
+    assert_array_equal(graph.toarray(), before)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_a_constant_column_has_no_variance(metric):
+    assert fit([[0, 0.1], [1, 0.1], [2, 0.1]], metric=metric).kneighbors([[2, 0.2]], 1)[1] == 2

@@ -128,3 +128,12 @@ def test_the_input_is_never_the_output(tmp_path):
         with pytest.raises(ValueError, match="also an input"):
             write_table(read_table(tmp_path / "in.csv").head(1), tmp_path / name)
     assert (tmp_path / "in.csv").read_text() == ORIGINAL
+
+
+def test_nothing_is_lost_in_a_change_of_type(tmp_path):
+    assert written(pl.DataFrame({"a": [1234567890123456789, None], "b": 1})) == "a,b\n1234567890123456789,1\n,1\n"
+    assert written(pd.DataFrame({"a": pd.period_range("2024-01", periods=1, freq="M")})) == "a\n2024-01\n"
+    text = "phone,at\n+4915112345678,2024-01-01T23:00:00-05:00\n"
+    for name in ("out.xlsx", "out.jsonl", "out.parquet"):
+        write_table(read(text), tmp_path / name)
+        assert written(read_table(tmp_path / name)) == text

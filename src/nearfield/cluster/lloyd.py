@@ -106,7 +106,7 @@ def escape(rows: Assignment, centres: Array, max_iter: int, tolerance: float) ->
     best, failures = lloyd(rows, centres, max_iter, _ROUGH * tolerance), 0
     moves = _Moves(rows, best.centres) if len(centres) > 2 else None
     for _ in range(len(centres) + _FAILURES):
-        moved = moves and moves.next_try()
+        moved = moves.next_try() if moves else None
         if moved is None or failures >= _FAILURES:
             break
         trial = lloyd(rows, moved, max_iter, _ROUGH * tolerance)

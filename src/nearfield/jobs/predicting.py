@@ -35,7 +35,7 @@ def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None
     last, encoder = steps[-1], steps[0] if isinstance(steps[0], TableEncoder) else None
     X, facts = _features(steps, frame), {"method": type(last).__name__}
     if is_outlier_detector(last):
-        return flag_rows("predict", frame, X, last._score(X), model, encoder, [], **facts)
+        return flag_rows("predict", frame, X, last._score(X), model, encoder, [], None, **facts)
     if is_classifier(last) or is_regressor(last) or is_clusterer(last) or last is encoder:
         result, names = with_answers(frame, _answers(last, X))
         headline = f"Applied {facts['method']} to {len(frame):,} rows."

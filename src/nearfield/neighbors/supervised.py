@@ -12,6 +12,7 @@ from nearfield.checks import State, check_choice, check_count, saved_array
 from nearfield.compute.arrays import Array, sample_rows, spans
 from nearfield.compute.threads import run, thread_count
 from nearfield.search.estimator import ARRAY_CHECKS, NeighborsEstimator, check_weights
+from nearfield.search.rows import dense
 
 _TRIAL_ROWS = 50_000  # Rows that are left out in turn. More would barely change the choice of k.
 _CHUNK = 2**17  # Neighbours handled in one step.
@@ -56,6 +57,7 @@ class SupervisedNeighbors(MultiOutputMixin, NeighborsEstimator, ABC):
         if not callable(self.weights):
             check_choice(self.weights, "weights (unless a function)", ("uniform", "distance", None))
         X, y = validate_data(self, X, y, multi_output=True, **ARRAY_CHECKS)
+        y = dense(y)
         self._fit_index(X, k)
         self._set_voters(self._encode_target(y), sample_weight)
         self._voters.backend()
@@ -102,17 +104,16 @@ class SupervisedNeighbors(MultiOutputMixin, NeighborsEstimator, ABC):
         return rows, weights
 
     def _weigh(self, distances: Array, rows: Array) -> Array:
-        if callable(self.weights):
-            weights = np.array(np.broadcast_to(self.weights(distances), distances.shape), np.float64, order="C")
-            if not (np.isfinite(weights) & (weights >= 0)).all():
-                raise ValueError("The weights function must return finite numbers of at least 0.")
-        elif self.weights == "distance":
-            with np.errstate(divide="ignore"):
-                weights = 1 / distances
-            matched = distances[:, 0] == 0  # Exact matches outweigh everything else.
-            weights[matched] = distances[matched] == 0
-        else:
+        if self.weights in ("uniform", None):
             weights = np.ones(distances.shape)
+        else:
+            with np.errstate(divide="ignore"):
+                weights = self.weights(distances) if callable(self.weights) else 1 / distances
+            weights = np.array(np.broadcast_to(weights, distances.shape), np.float64, order="C")
+            if not weights.min() >= 0:
+                raise ValueError("The weights function must return numbers of at least 0.")
+            matched = np.isinf(weights).any(axis=1)  # Exact matches outweigh everything else.
+            weights[matched] = np.isinf(weights[matched])
         return weights if self._sample_weight is None else weights * self._sample_weight[rows]
 
     def _leave_one_out(self) -> Array:

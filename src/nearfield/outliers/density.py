@@ -67,7 +67,9 @@ class _Neighbourhoods:
     that are searched for again in each pass.
     """
 
-    def __init__(self, index: Index, queries: Rows | None, k: int, sizes: Array) -> None:
+    def __init__(self, index: Index, queries: Rows | None, k: int, sizes: Array, is_whole: bool) -> None:
+        """Unless the index `is_whole`, merging may have left a sparse matrix with fewer than k known locations."""
+        self._is_whole = is_whole
         self._index, self._queries = index, queries
         self._blocks: list[Block] = []
         self._dropped = np.zeros(len(sizes), bool)
@@ -83,7 +85,8 @@ class _Neighbourhoods:
     def _keep(self, block: Block) -> None:
         ids, is_new = block.queries, self._queries is not None
         touching = block.kth(1) <= self._widen(ids, np.zeros(len(ids)))
-        kdist = block.kth(np.minimum(self._k + (touching & is_new), len(self._index) - (not is_new)))
+        known = len(self._index) - (not is_new) if self._is_whole else np.maximum(np.diff(block.starts), 1)
+        kdist = block.kth(np.minimum(self._k + (touching & is_new), known))
         if np.isinf(kdist).any():
             raise too_few_distances(self._k)
         self.kdist[ids], self._radii[ids] = kdist, self._widen(ids, kdist)
@@ -100,8 +103,12 @@ class _Neighbourhoods:
     def _note_twins(self, block: Block) -> None:
         owners = block.queries[block.owners()]
         close = block.distances <= self._widen(owners, np.zeros(len(owners)))
+        if self._index.metric.name == "nan_euclidean":  # A row with gaps is at 0 from rows that differ from each other.
+            gaps = np.isnan(self._index.points[owners]) != np.isnan(self._index.points[block.rows])
+            close &= ~gaps.any(axis=1)
         lowest = np.minimum.reduceat(np.where(close, block.rows, len(self._index)), block.starts[:-1])
-        self.twins.append(np.stack([block.queries, lowest]))
+        if (has_twin := lowest < len(self._index)).any():
+            self.twins.append(np.stack([block.queries, lowest])[:, has_twin])
 
     def mean(self, values: Array, weights: Array, at_least_distance: bool) -> Array:
         """The mean of values[o] over N(p), each raised to d(p, o) if asked."""
@@ -143,9 +150,11 @@ def fit_density(index: Index, k: int) -> tuple[Density, Index, Array]:
     np.maximum(sizes, usual_size, out=sizes)
     while len(rows) > 1:
         locations = index.subset(rows)
-        found = _Neighbourhoods(locations, None, k, sizes)
+        found = _Neighbourhoods(locations, None, k, sizes, is_whole=locations is index)
         if not found.twins:
             weights = np.bincount(location_of).astype(np.int32)
+            if not found.kdist.all():  # Only with such gaps.
+                found.kdist[found.kdist == 0] = found.kdist[found.kdist > 0].min(initial=1.0)
             lrd = 1 / found.mean(found.kdist, weights, at_least_distance=True)
             factors = found.mean(lrd, weights, at_least_distance=False) / lrd
             return Density(k, rows, weights, found.kdist, lrd, columns, usual_size), locations, factors[location_of]
@@ -166,7 +175,7 @@ def _merge(pairs: Array, count: int) -> tuple[Array, Array]:
 def score_new(density: Density, locations: Index, queries: Rows) -> Array:
     """LOF of new rows against the fixed kdist and lrd of the training rows."""
     sizes = np.maximum(locations.metric.sizes(queries, density.columns), density.usual_size)
-    found = _Neighbourhoods(locations, queries, density.k, sizes)
+    found = _Neighbourhoods(locations, queries, density.k, sizes, is_whole=False)
     if len(locations) == 1:  # Its density is infinite, so any other place is as odd as can be.
         return np.where(found.kdist <= locations.metric.blur(np.zeros(len(sizes)), sizes), 1.0, _OFF_THE_ONLY_LOCATION)
     reach = found.mean(density.kdist, density.weights, at_least_distance=True)

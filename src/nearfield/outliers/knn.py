@@ -11,6 +11,7 @@ from nearfield.search.backend import Rows
 from nearfield.search.block import Block
 from nearfield.search.estimator import NeighborsEstimator
 from nearfield.search.index import too_few_distances
+from nearfield.search.metrics import TIE
 
 _SUMMARIES: dict[str, Any] = {"largest": np.max, "mean": np.mean, "median": np.median}
 
@@ -86,8 +87,10 @@ class KNNOutlierDetector(Detector, NeighborsEstimator):
         k, is_new = self.n_neighbors_, queries is not None
         scores = np.empty(self._index.count(queries))
 
+        same = TIE if self.metric == "correlation" else 0  # It puts a row a rounding error from itself.
+
         def keep(block: Block) -> None:
-            skipped = (block.kth(1) == 0) & is_new
+            skipped = (block.kth(1) <= same) & is_new
             if np.isinf(block.kth(k + skipped)).any():
                 raise too_few_distances(k)
             distances = block.distances[(block.starts[:-1] + skipped)[:, None] + np.arange(k)]

@@ -57,7 +57,7 @@ class Precomputed(Metric):
 
     def prepare(self, rows: Rows) -> Rows:
         if not isinstance(rows, np.ndarray):  # Stored zeros are distances here, so they stay.
-            rows = sparse.csr_array(rows, dtype=np.float64)
+            rows = sparse.csr_array(rows, dtype=np.float64, copy=True)  # SciPy sorts in place when it pleases.
             rows.check_format()
         check_values(rows)
         if rows.min() < 0:
@@ -68,7 +68,10 @@ class Precomputed(Metric):
         """The coordinates are unknown, so a row's usual distance stands in for them."""
         if not isinstance(rows, np.ndarray):
             return super().sizes(rows, columns)
-        return np.concatenate([np.median(rows[span], axis=1) for span in spans(len(rows), 256)], dtype=np.float64)
+        parts = (np.sort(rows[span], axis=1) for span in spans(len(rows), 256))
+        # The largest distance is left out, because it may fill in for all the unknown ones.
+        medians = [part[np.arange(len(part)), (part < part[:, -1:]).sum(axis=1) // 2] for part in parts]
+        return np.concatenate(medians, dtype=np.float64)
 
 
 class Foreign(Metric):
@@ -80,12 +83,19 @@ class Foreign(Metric):
 
     def fit(self, points: Rows) -> None:
         # SciPy would estimate these again from each pair of blocks.
-        if self.name == "seuclidean" and "V" not in self.params:
-            variances = np.var(dense(points), axis=0, ddof=min(1, points.shape[0] - 1), dtype=np.float64)
-            self.params["V"] = np.where(variances > 0, variances, 1.0)
-        if self.name == "mahalanobis" and "VI" not in self.params:
-            covariance = self.params.pop("V") if "V" in self.params else np.cov(dense(points).T)
-            self.params["VI"] = _inverse(np.atleast_2d(covariance))
+        if self.name not in ("seuclidean", "mahalanobis") or "VI" in self.params:
+            return
+        if "V" not in self.params:
+            offsets = dense(points).astype(np.float64)
+            offsets -= offsets[0]  # A constant column then has no variance at all, not even from rounding.
+            freedom = min(1, len(offsets) - 1)
+            if self.name == "seuclidean":
+                variances = offsets.var(axis=0, ddof=freedom)
+                self.params["V"] = np.where(variances > 0, variances, 1.0)
+            else:
+                self.params["V"] = np.cov(offsets.T, ddof=freedom)
+        if self.name == "mahalanobis":
+            self.params["VI"] = _inverse(np.atleast_2d(self.params.pop("V")))
 
 
 def _inverse(covariance: Array) -> Array:
@@ -200,8 +210,8 @@ def resolve(name: str | Callable[..., float], p: float | None = 2, params: dict[
         return Foreign(name, params)
     if name in ("minkowski", "p"):
         p, weights = params.pop("p", p), params.pop("w", None)
-        if p is None or not p > 0:
-            raise ValueError(f"The Minkowski power p must be above 0, but is {p}.")
+        if p is None or not p >= 0.05:  # Below that, the root overflows.
+            raise ValueError(f"The Minkowski power p must be at least 0.05, but is {p}.")
         metric = BuiltIn(p) if weights is None else Foreign("minkowski", {"p": p, "w": weights})
     elif name in _POWERS:
         metric = BuiltIn(_POWERS[name])

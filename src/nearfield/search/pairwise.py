@@ -40,12 +40,15 @@ class Pairwise(Backend):
     def _distances(self, batch: Rows) -> Rows:
         if isinstance(self._metric, Precomputed):
             return batch
-        count, columns = self._points.shape
+        count = self._points.shape[0]
         table = np.empty((batch.shape[0], count))
-        for span in spans(count, max(1, _CALL_WORK // (batch.shape[0] * columns))):
+        for span in spans(count, max(1, _CALL_WORK // (batch.shape[0] * self._pair_work()))):
             checkpoint()
             table[:, span] = self._measure(batch, self._points[span])
         return table
+
+    def _pair_work(self) -> int:
+        return int(self._points.shape[1] ** (2 if self._metric.name == "mahalanobis" else 1))
 
     def _measure(self, batch: Rows, points: Rows) -> Array:
         name, params = self._metric.name, self._metric.params

@@ -193,7 +193,7 @@ def _connect_inside(
     for leaf in range(start, stop):
         rest = 0
         for at in range(leaf * LEAF, min((leaf + 1) * LEAF, len(dense))):
-            rest |= np.int64(dense[tree.rows[at]]) << at % LEAF
+            rest |= int(dense[tree.rows[at]]) << at % LEAF
         members[leaf] = rest
         while rest:  # Flood outward from one row, until its group has no more to reach.
             first, frontier = tree.rows[leaf * LEAF + lowest_bit(rest)], rest & -rest

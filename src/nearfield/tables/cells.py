@@ -79,9 +79,20 @@ def sample(column: Column, size: int = 500) -> Column:
 def to_arrow(series: pd.Series) -> Column:
     """Columns of mixed Python objects become text."""
     try:
-        return pa.array(series, from_pandas=True)
+        return without_extension(pa.array(series, from_pandas=True))
     except (pa.ArrowException, OverflowError):
         return pa.array(series.astype("str"), from_pandas=True)
+
+
+def without_extension(column: Column) -> Column:
+    """Periods, intervals and UUIDs as the text that they print as, and not as the numbers behind them."""
+    if not isinstance(getattr(column.type, "value_type", column.type), pa.BaseExtensionType):
+        return column
+    if pa.types.is_dictionary(column.type):
+        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        return without_extension(column.dictionary).take(column.indices)
+    values = column.to_pylist() if column.type == pa.uuid() else list(column.to_pandas())
+    return pa.array(pd.Series(values, dtype="str"), from_pandas=True)
 
 
 def to_text(column: Column) -> Column:

@@ -186,7 +186,8 @@ class _Text:
             return row[:width]
         raise ValueError(
             f"line {self.line:,} has {counted(len(row), 'cell')}, but the table has {counted(width, 'column')} "
-            f"separated by {self.sep!r}. Correct that line, or set --sep, --skip-rows or --skip-footer."
+            f"separated by {self.sep!r}. Correct that line, or set --sep (none for one column), "
+            "--skip-rows or --skip-footer."
         )
 
 
@@ -201,6 +202,5 @@ def _separator(head: str) -> str:
 def _is_spaced_table(head: str) -> bool:
     """Spaces also stand between the words of a single column."""
     rows = [row for row in csv.reader(map(str.strip, head.splitlines()), delimiter=" ", skipinitialspace=True) if row]
-    if len({len(row) for row in rows}) == 1:
-        return True
-    return (len(rows[0]) > 1 and any(map(is_value, rows[-1]))) or all(map(is_value, rows[-1]))
+    last = rows[-1]
+    return len(last) > 1 and (all(map(is_value, last)) or (len(rows[0]) > 1 and any(map(is_value, last))))

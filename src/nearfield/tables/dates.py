@@ -31,6 +31,9 @@ def parse_dates(text: Column, date_format: str) -> Column:
             pass
     distinct = pc.unique(text).drop_null()
     values = np.full(len(distinct), "NaT", _TIME) if date_format == ISO else _to_times(distinct, date_format)
+    day_format = re.split("[ T]%[HI]", date_format)[0]
+    if day_format != date_format:  # Spreadsheets leave out a time of midnight.
+        values[np.isnat(values)] = _to_times(distinct.filter(np.isnat(values)), day_format)
     iso = np.isnat(values) & np.asarray(matches(distinct, _ISO_START))
     values[iso] = _to_times(distinct.filter(iso), ISO)
     return pa.array(values, from_pandas=True).take(pc.index_in(text, distinct))
@@ -60,13 +63,20 @@ def find_dates(text: Column) -> Dates | None:
         (Dates(parse_dates(text, each), each) for each in formats), key=lambda d: d.values.null_count
     )
     for other in others:
-        if other.values.null_count == best.values.null_count and not other.values.equals(best.values):
+        # Nearly any day-first date could be year-first, so that reading counts only if it is the more compact.
+        is_likely = not other.format.startswith("%y") or _span(other) < _span(best)
+        if is_likely and other.values.null_count == best.values.null_count and not other.values.equals(best.values):
             return best._replace(rival=other.format)
     return best
 
 
+def _span(dates: Dates) -> int:
+    low, high = pc.min_max(dates.values.cast(pa.int64())).as_py().values()
+    return int((high or 0) - (low or 0))
+
+
 def _formats(examples: list[str]) -> list[str]:
-    """The format that the examples suggest, and the same with day and month exchanged."""
+    """The format that the examples suggest, and the other orders of its parts."""
     try:
         found = fastdateinfer.infer_format(examples)
         pd.to_datetime(examples[:1], format=found, errors="coerce")
@@ -76,4 +86,6 @@ def _formats(examples: list[str]) -> list[str]:
         return [ISO]
     if re.search("%[Yy].*%m", found) or not ("%d" in found and "%m" in found):
         return [found]
-    return [found, re.sub("%[dm]", lambda code: "%m" if code[0] == "%d" else "%d", found)]
+    swapped = re.sub("%[dm]", lambda code: "%m" if code[0] == "%d" else "%d", found)
+    year_first = re.sub(r"^%[dm](\W)%[dm](\W)%y", r"%y\1%m\2%d", found)
+    return list(dict.fromkeys([found, swapped, year_first]))

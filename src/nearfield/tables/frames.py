@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from nearfield.tables.cells import Column, count_true
 from nearfield.tables.headings import free_name
 
 
@@ -20,7 +22,8 @@ def as_frame(table: Any) -> pd.DataFrame:
     if isinstance(table, pd.Series):
         return table.to_frame()
     if is_frame(table):
-        return pa.table(table).to_pandas(date_as_object=False)
+        arrow = pa.table(table)
+        return pd.concat([to_series(column) for column in arrow.columns], axis=1, keys=arrow.column_names)
     values = np.asarray(table, object if isinstance(table, list) else None)
     if values.ndim != 2:
         raise ValueError(f"Expected a table or a 2D array, but got {values.ndim} dimension(s). Reshape your data.")
@@ -34,3 +37,11 @@ def with_answers(frame: pd.DataFrame, answers: dict[str, Any]) -> tuple[pd.DataF
         names[name] = free_name(name, result.columns)
         result[names[name]] = values
     return result, names
+
+
+def to_series(values: Column) -> pd.Series:
+    """Whole numbers with gaps become floats, as usual in pandas, unless that would round them."""
+    has_gaps = pa.types.is_integer(values.type) and values.null_count
+    if has_gaps and count_true(pc.greater_equal(pc.abs(values.cast(pa.float64(), safe=False)), 2.0**53)):
+        return values.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
+    return values.to_pandas(date_as_object=False)

@@ -48,6 +48,8 @@ def find_columns(wanted: Iterable[Any], available: Sequence[Any]) -> list[int]:
         if not positions:
             close = difflib.get_close_matches(loose(name), similar, 1)
             hint = f" Did you mean {str(available[similar[close[0]][0]])!r}?" if close else ""
+            if name.isdigit() != str(available[0]).isdigit() and "1" in (name, str(available[0])):
+                hint = " If the file's first row was misjudged, use --header or --no-header."
             raise ValueError(f"There is no column {name!r}.{hint} The columns are {listing(available)}.")
         if len(positions) > 1:
             raise ValueError(f"{name!r} could mean {listing([available[i] for i in positions])}. Spell it exactly.")

@@ -76,9 +76,10 @@ def _as_numbers(text: Column, decimal: str, missing: Sequence[str]) -> Inferred 
     if values.null_count == text.null_count:
         return Inferred(without_markers(values, missing))
     strays = strays_of(text, values)
-    words = pc.count_distinct(text.filter(strays)).as_py()
-    is_few = count_true(strays) <= _FEW_STRAYS * (len(text) - text.null_count)
-    if is_few or (words <= _FEW_WORDS and words < pc.count_distinct(values).as_py()):
+    words, numbers = pc.count_distinct(text.filter(strays)).as_py(), pc.count_distinct(values).as_py()
+    others = count_true(strays) - count_true(matches(text, f"[<>~≈≤≥]=? ?(?:{ANY_NUMBER})"))
+    is_few = others <= _FEW_STRAYS * (len(text) - text.null_count) and values.null_count < len(values)
+    if is_few or (words <= min(_FEW_WORDS, numbers) and numbers > 1):
         return Inferred(text, problem=stray_problem("numbers", text, strays))
     return None
 
@@ -100,7 +101,8 @@ def _as_dates(text: Column, dates: Dates | None) -> Inferred | None:
 
 def stray_problem(kind: str, text: Column, strays: Column) -> str:
     word, cells = shorten(text.filter(strays)[0].as_py()), describe_cells(text, strays)
-    return f"holds {kind}, except for {cells}. Correct them, or read them as gaps with --missing {word!r}."
+    hint = " If that row is the header, use --header." if strays[0].as_py() and count_true(strays) == 1 else ""
+    return f"holds {kind}, except for {cells}. Correct them, or read them as gaps with --missing {word!r}.{hint}"
 
 
 def _as_words(trimmed: Column, missing: Sequence[str]) -> Column:

@@ -17,6 +17,8 @@ _MOST_FACTS = 4  # Rows such as "Source:,the yard", which only the gap after the
 _NUMBER = re.compile(ANY_NUMBER, re.IGNORECASE)
 _DATE = re.compile(r"[0-9]{1,4}[-/.](?:[0-9]{1,2}|[a-z]{3})[-/.][0-9]{1,4}(?:[T ][0-9].*)?", re.IGNORECASE)
 
+_MEASURE = re.compile(r"\W*[0-9](?!/)")  # Such as <0.1, but not the unit 1/s.
+
 Row = Sequence[str]
 
 
@@ -63,7 +65,9 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
 def _is_units_row(row: Row, body: Sequence[Row]) -> bool:
     """Words above several columns of numbers, and nothing else."""
     tops = [top for top, _ in _kinds(row, body) if top]
-    return 1 < len(tops) == len(filled(row)) and not any(is_value(top) or top.lower() in MARKERS for top in tops)
+    return 1 < len(tops) == len(filled(row)) and not any(
+        _MEASURE.match(top) or is_value(top) or top.lower() in MARKERS for top in tops
+    )
 
 
 def _fitted(headings: list[str], body: Sequence[Row]) -> list[str]:
@@ -92,7 +96,12 @@ def _count_titles(table: Sequence[Row], follows_gap: list[bool], width: int) -> 
         is_sparse = len(row) != width or (width > 1 and bool(row[0].strip()) and 2 * len(cells) <= max(usual, 2))
         is_next = is_sparse and position == titles
         is_wide = len(below) >= width - 1 and len(filled(below)) >= len(cells)
-        if (is_next or follows_gap[position + 1]) and is_wide and _shows_header(below, table[position + 2 :]):
+        is_comment = position == titles and cells[0].startswith("# ")
+        if (
+            (is_next or is_comment or follows_gap[position + 1])
+            and is_wide
+            and _shows_header(below, table[position + 2 :])
+        ):
             titles = position + 1
         elif is_next and (follows_gap[position + 1] or not _could_belong(row, table[position + 1 :], width)):
             titles += 1
@@ -151,10 +160,15 @@ def _are_numbered_headings(values: list[tuple[str, list[str]]]) -> bool:
     dated = [bool(_DATE.fullmatch(top)) and not any(map(_DATE.fullmatch, column)) for top, column in values]
     if 2 * sum(dated) > len(values):
         return True
-    if len(values) < 2 or not all(top.isascii() and top.isdigit() and len(top) < 9 for top, _ in values):
+    if not values or not all(top.isascii() and top.isdigit() and len(top) < 9 for top, _ in values):
         return False
     tops, cells = [int(top) for top, _ in values], [cell for _, column in values for cell in column]
+    has_no_whole = not any(cell.lstrip("-").isdigit() for cell in cells)
     if all(1800 <= top <= 2200 for top in tops) and len(set(tops)) == len(tops):
-        return not any(cell.isdigit() and len(cell) == 4 and "1800" <= cell <= "2200" for cell in cells[:3])
-    counts = tops[0] <= 1 and all(b == a + 1 for a, b in pairwise(tops))
-    return counts and (len(tops) > 7 or not any(cell.lstrip("-").isdigit() for cell in cells))
+        years = sum(cell.isdigit() and len(cell) == 4 and "1800" <= cell <= "2200" for cell in cells)
+        return has_no_whole or (len(tops) > 1 and 4 * years < len(cells))
+    steps = {b - a for a, b in pairwise(tops)}
+    counts = tops[0] <= 1 and steps == {1}
+    return (counts and len(tops) > 7) or (
+        has_no_whole and (counts or (len(tops) > 2 and len(steps - {0}) == len(steps) == 1))
+    )

@@ -1,9 +1,12 @@
 """Removes what spreadsheets save along with a table: empty rows and columns, and a row of totals."""
 
+import math
+
 import numpy as np
 import pyarrow.compute as pc
 
-from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text
+from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text, to_text
+from nearfield.tables.numbers import written_numbers
 from nearfield.tables.options import ReadOptions
 
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "合計", "合计", "總計", "总计"}
@@ -52,9 +55,18 @@ def _drop_empty_columns(cells: Cells) -> None:
 
 
 def _drop_totals(cells: Cells) -> None:
-    """A last row that starts with such a word, unless the word is an ordinary value of its column."""
+    """A last row that starts with such a word, used nowhere else, and that sums a column."""
     column = next(column for column in cells.columns if not _is_empty(column[-1:])[0].as_py())
     label = column[-1].as_py()
-    if is_text(column) and label.lower().strip(" :") in _TOTALS and count_true(pc.equal(column, label)) == 1:
+    is_labelled = is_text(column) and label.lower().strip(" :") in _TOTALS and count_true(pc.equal(column, label)) == 1
+    if is_labelled and any(map(_ends_with_sum, cells.columns)):
         cells.columns = [column[:-1] for column in cells.columns]
         cells.notes.append(f"Skipped the last row, {label.strip()!r}. --skip-footer 0 keeps it.")
+
+
+def _ends_with_sum(column: Column) -> bool:
+    for decimal in ".,":
+        *above, last = written_numbers(pc.utf8_trim_whitespace(to_text(column)), decimal).to_pylist()
+        if last and math.isclose(sum(filter(None, above)), last, rel_tol=0.01):
+            return True
+    return False

@@ -73,6 +73,8 @@ def written_numbers(text: Column, decimal: str) -> Column:
 
 def are_codes(text: Column, values: Column) -> bool:
     """Whether digits would be lost as numbers: a leading zero, or a whole number too long for the type."""
+    if pc.all(matches(text[:100], r"\+[0-9]{8,}")).as_py():  # Telephone numbers.
+        return True
     if pa.types.is_integer(values.type):
         zeros = text.filter(pc.starts_with(text, "0"))
         return bool(count_true(pc.greater(pc.binary_length(zeros), 1)))

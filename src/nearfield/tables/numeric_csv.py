@@ -59,7 +59,7 @@ def read_numeric(
     if 2 * first_rows[-1] * len(whole) > end - start + 1:  # Too few bytes for that many cells.
         return None
     values = np.empty((len(whole), first_rows[-1]), np.int64)
-    failed = []
+    failed: list[int] = []
 
     def parse(number: int) -> None:
         if failed:
@@ -134,7 +134,7 @@ def _number(text: Array, at: int, whole: bool) -> tuple[int, int, int]:
         at, exponent = _digits(text, first, np.uint64(0))
         if not 0 < at - first < 4:
             return at, _OTHER, 0
-        decimals += np.int64(exponent) if sign == _MINUS else -np.int64(exponent)
+        decimals += int(np.int64(exponent)) * (1 if sign == _MINUS else -1)
     value = _scaled(digits, decimals) if count < 20 else np.nan
     return at, _DECIMAL if value == value else _HARD, to_bits(value) | np.int64(negative) << 63
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearfield.tables.cells import Column, is_text, to_arrow
+from nearfield.tables.cells import Column, count_true, is_text, matches, to_arrow
 
 KEY = "nearfield"
 
@@ -20,6 +21,7 @@ class Written(NamedTuple):
     cells: Column
     values: pd.Series
     date_format: str | None
+    decimal: str = "."
 
 
 @dataclass(eq=False, repr=False)
@@ -31,6 +33,7 @@ class Origin(dict[str, Any]):
     notes: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)  # The user's own markers.
+    date_format: str | None = None  # If the user gave one.
     is_text: bool = False
     decimal: str = "."
     needs_bom: bool = False
@@ -61,6 +64,12 @@ def as_written(series: pd.Series) -> tuple[Column, np.ndarray] | None:
     return cells, same | (series.array.isna() & values.isna())
 
 
+def has_offsets(cells: Column, values: Column) -> bool:
+    """Whether times were written with an offset from UTC, which the values have lost."""
+    is_timed = is_text(cells) and pa.types.is_timestamp(values.type)
+    return is_timed and bool(count_true(matches(cells, r".*:[0-9.]+ ?(?:Z|[-+][0-9:]+) *")))
+
+
 def stored_values(series: pd.Series) -> Column:
     """A column for a format that has types. Text, and whatever came from such a format, is as it was."""
     values, written = to_arrow(series), as_written(series)
@@ -69,4 +78,4 @@ def stored_values(series: pd.Series) -> Column:
     cells, same = written
     if is_text(values):
         return pc.if_else(same, cells.cast(values.type), values)
-    return cells if same.all() and not origin_of(series).is_text else values
+    return cells if same.all() and (has_offsets(cells, values) or not origin_of(series).is_text) else values

@@ -13,7 +13,7 @@ from nearfield.compute.arrays import spans
 from nearfield.tables.cells import Column, to_arrow
 from nearfield.tables.profiles import NumberProfile, WordProfile
 from nearfield.tables.uses import IDENTIFIER, Category, Date, LeftOut, Number, Use
-from nearfield.tables.values import as_numbers, as_words, is_number, is_time, typed
+from nearfield.tables.values import as_numbers, as_words, decimal_of, is_number, is_time, spelled_words, typed
 
 _BLOCK = 2**17
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|row|unnamed: 0)$)|[a-z](Id|ID)$")
@@ -34,7 +34,10 @@ class Planner:
         """A `chosen` column is used even if it looks like an identifier, free text or a constant."""
         name = str(series.name)
         if categorical:
-            return self._category(name, _word_profile(to_arrow(series)))
+            words, spelled = as_words(to_arrow(series)), spelled_words(series)
+            if spelled is not None:  # As codes, 1.1 and 1.10 differ.
+                words = pc.if_else(words.is_valid(), pc.coalesce(spelled, words), words)
+            return self._category(name, _word_profile(words))
         column, date_format, problem = typed(series, self.date_format)
         if pa.types.is_nested(column.type) or "binary" in str(column.type):
             if chosen:
@@ -48,12 +51,16 @@ class Planner:
             profile = NumberProfile.merge([NumberProfile.of(values[span]) for span in spans(len(values), _BLOCK)])
             if not (named_as_id and profile.whole and is_number(column)):
                 reason = None if chosen else _why_not_numbers(profile, is_time(column))
-                return LeftOut(name, reason) if reason else self._number(name, profile, is_time(column), date_format)
+                return (
+                    LeftOut(name, reason)
+                    if reason
+                    else self._number(name, profile, is_time(column), date_format or decimal_of(series))
+                )
         words = _word_profile(column)
         reason = None if chosen else self._why_not_words(words, named_as_id)
         return LeftOut(name, reason) if reason else self._category(name, words)
 
-    def _number(self, name: str, profile: NumberProfile, is_date: bool, date_format: str | None) -> Number:
+    def _number(self, name: str, profile: NumberProfile, is_date: bool, notation: str | None) -> Number:
         centre, spread = profile.mean, math.sqrt(profile.squares / max(profile.count, 1))
         if self.scale == "minmax" and profile.count:
             centre, spread = profile.low, profile.high - profile.low
@@ -61,8 +68,7 @@ class Planner:
             spread = 1.0
         if not self.center or self.scale == "none":
             centre = 0.0
-        fields = name, profile.mean, centre, spread, profile.gaps
-        return Date(*fields, date_format) if is_date else Number(*fields)
+        return (Date if is_date else Number)(name, profile.mean, centre, spread, profile.gaps, notation)
 
     def _frequent(self, profile: WordProfile) -> int:
         """How many of the most frequent words get a feature of their own."""

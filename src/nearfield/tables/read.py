@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nearfield.compute.threads import run, thread_count
 from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text, listing, matches, shorten
 from nearfield.tables.formats import read_cells
+from nearfield.tables.frames import to_series
 from nearfield.tables.headings import find_columns, unique_names
 from nearfield.tables.infer import Inferred, infer, without_markers
 from nearfield.tables.numbers import EITHER, decimal_mark
@@ -87,6 +87,7 @@ def read_table(
         notes=cells.notes,
         labels=cells.labels,
         missing=list(options.missing),
+        date_format=date_format,
         is_text=cells.sep is not None,
         decimal="," if "," in marks and cells.sep not in (",", None) else ".",
         needs_bom=cells.needs_bom,
@@ -125,6 +126,8 @@ def _join(parts: list[Cells], sources: list[Any]) -> Cells:
         raise ValueError(f"Cannot read {_label(sources[0])}: it has a header ({listing(names)}) but no rows.")
     if len(parts) == 1:
         return first
+    if len({part.sep == ";" for part in parts}) > 1 and any("," in _shown_marks(part) for part in parts):
+        raise ValueError("The files differ in their separator, and some have decimal commas. Save them all alike.")
     ordered = []
     for part, source in zip(parts, sources, strict=True):
         own = unique_names(part.headings)
@@ -141,6 +144,10 @@ def _join(parts: list[Cells], sources: list[Any]) -> Cells:
     return first
 
 
+def _shown_marks(cells: Cells) -> list[str | None]:
+    return [decimal_mark(column) if is_text(column) else None for column in cells.columns]
+
+
 def _decimal_marks(cells: Cells, names: list[str], options: ReadOptions, threads: int) -> list[str]:
     """Each column's own evidence decides, then that of the other columns, then the separator."""
     if options.decimal:
@@ -148,7 +155,7 @@ def _decimal_marks(cells: Cells, names: list[str], options: ReadOptions, threads
     has_commas = run(lambda column: is_text(column) and holds_any(column, b","), cells.columns, threads)
     if cells.sep != ";" and not any(has_commas):
         return ["."] * len(names)
-    marks = run(lambda column: decimal_mark(column) if is_text(column) else None, cells.columns, threads)
+    marks: list[Any] = _shown_marks(cells)
     shown = set(marks) & {".", ","}
     usual = shown.pop() if len(shown) == 1 else "." if cells.sep in (",", None) else None
     for name, column, mark in zip(names, cells.columns, marks, strict=True):
@@ -158,12 +165,17 @@ def _decimal_marks(cells: Cells, names: list[str], options: ReadOptions, threads
                 f"Column {name!r} has numbers such as {example!r}, where the mark could set off decimals or thousands. "
                 "Name the decimal mark with --decimal ',' or --decimal '.'."
             )
-    return [mark if mark in (".", ",") else (usual or ".") if mark == EITHER else "." for mark in marks]
+    marks = [mark if mark in (".", ",") else (usual or ".") if mark == EITHER else "." for mark in marks]
+    for position, column in enumerate(cells.columns):
+        # Where commas are no sign of a locale, points stay decimal. A workbook's own numbers have them too.
+        if marks[position] == "," and cells.sep in (",", None) and count_true(matches(column, r"-?[0-9]+\.[0-9]+")):
+            marks[position] = "."
+    return marks
 
 
 def _typed(heading: str, column: Column, decimal: str, options: ReadOptions) -> tuple[Written, str | None]:
     values, date_format, problem = _infer(column, decimal, options)
-    return Written(heading, column, _to_series(values), date_format), problem
+    return Written(heading, column, to_series(values), date_format, decimal), problem
 
 
 def _infer(column: Column, decimal: str, options: ReadOptions) -> Inferred:
@@ -173,11 +185,3 @@ def _infer(column: Column, decimal: str, options: ReadOptions) -> Inferred:
         return infer(column.cast(pa.string()), ".", options.missing)
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     return Inferred(without_markers(column, options.missing) if is_number else column)
-
-
-def _to_series(values: Column) -> pd.Series:
-    """Whole numbers with gaps become floats, as usual in pandas, unless that would round them."""
-    has_gaps = pa.types.is_integer(values.type) and values.null_count
-    if has_gaps and count_true(pc.greater_equal(pc.abs(values.cast(pa.float64(), safe=False)), 2.0**53)):
-        return values.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
-    return values.to_pandas(date_as_object=False)

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from nearfield.tables.cells import Cells, Column, listing, to_text
+from nearfield.tables.cells import Cells, Column, listing, to_text, without_extension
 from nearfield.tables.limits import MAX_SHEET_CELLS, check_bytes, check_shape
 
 _BATCH_ROWS = 2**14
@@ -33,7 +33,7 @@ def read_parquet(data: bytes) -> Cells:
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         raise ValueError(f"it is a cut or damaged Parquet file ({error}).") from None
     labels = [name for name in table.column_names if name.startswith("__index_level_")]
-    return Cells(table.column_names, list(table.columns), labels=labels)
+    return Cells(table.column_names, [without_extension(column) for column in table.columns], labels=labels)
 
 
 def read_json_lines(data: bytes) -> Cells:

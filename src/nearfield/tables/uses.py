@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearfield.compute.arrays import Array
-from nearfield.tables.cells import MARKERS, counted, folded, marked, to_arrow
-from nearfield.tables.values import as_numbers, as_times, as_words, is_time, spelled_words
+from nearfield.tables.cells import MARKERS, counted, folded, is_text, marked, to_arrow
+from nearfield.tables.values import as_numbers, as_times, as_words, is_time, spelled_words, with_decimal_commas
 
 IDENTIFIER = "identifier"
 
@@ -38,6 +38,7 @@ class Number:
     centre: float
     spread: float
     gaps: int
+    notation: str | None  # The decimal mark in training, or the format of a date.
 
     def __post_init__(self) -> None:
         if not (all(map(math.isfinite, (self.fill, self.centre, self.spread))) and self.spread > 0):
@@ -50,7 +51,7 @@ class Number:
         return f"{counted(self.gaps, 'gap')} filled" if self.gaps else ""
 
     def read(self, series: pd.Series, missing: Sequence[str]) -> Array:
-        column = to_arrow(series)
+        column = with_decimal_commas(series, missing) if self.notation == "," else to_arrow(series)
         if is_time(column):
             raise ValueError(f"Column {self.name!r} held numbers in training, but now holds dates.")
         return as_numbers(column, self.name, missing)
@@ -71,10 +72,9 @@ class Number:
 @dataclass
 class Date(Number):
     kind: ClassVar[str] = "date"
-    format: str | None = None
 
     def read(self, series: pd.Series, missing: Sequence[str]) -> Array:
-        return as_times(series, self.format, missing)
+        return as_times(series, self.notation, missing)
 
     def describe(self, features: Array) -> str:
         return str(np.datetime64(round(self._restore(features)), "s")).removesuffix("T00:00:00").replace("T", " ")
@@ -106,9 +106,10 @@ class Category:
         """Each row's feature, or -1 for none. A word that training never saw counts as a rare one."""
         text, words = as_words(to_arrow(series)), pa.array(self.words, pa.large_string())
         codes = pc.index_in(text, words)
+        if not is_text(to_arrow(series)) or codes.null_count:
+            spelled = spelled_words(series)
+            codes = codes if spelled is None else pc.coalesce(pc.index_in(spelled, words), codes)
         if codes.null_count:
-            if (spelled := spelled_words(series)) is not None:
-                codes = pc.coalesce(codes, pc.index_in(spelled, words))
             distinct = pc.unique(text.filter(codes.is_null()))
             codes = pc.coalesce(codes, pc.index_in(folded(distinct), folded(words)).take(pc.index_in(text, distinct)))
             other = len(self.words) if self.rare else -1

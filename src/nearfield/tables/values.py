@@ -14,14 +14,17 @@ from nearfield.tables.cells import (
     blanked,
     count_true,
     describe_cells,
+    holds_any,
     is_text,
     marked,
+    matches,
+    sample,
     to_arrow,
     to_text,
 )
 from nearfield.tables.dates import ISO, fits_format, parse_dates
 from nearfield.tables.infer import Inferred, infer, read_numbers, stray_problem, strays_of, without_markers
-from nearfield.tables.numbers import decimal_mark
+from nearfield.tables.numbers import EITHER, decimal_mark
 from nearfield.tables.origin import as_written, origin_of
 
 _LARGEST = 1e150  # Squares of larger values overflow.
@@ -44,9 +47,26 @@ def typed(series: pd.Series, date_format: str | None) -> Inferred:
         raise ValueError(f"Complex data not supported, but column {series.name!r} has some.")
     column = to_arrow(series)
     if is_text(column):
-        return infer(column, _decimal(column), date_format=date_format)
+        found = infer(column, _decimal(column), date_format=date_format)
+        return (is_text(found.values) and _padded_amounts(found.values)) or found
     written = origin_of(series).columns.get(series.name)
     return Inferred(column, written.date_format if written else None)
+
+
+def _padded_amounts(text: Column) -> Inferred | None:
+    """Digits stay text for the sake of a leading zero. They are amounts all the same, unless their width is fixed."""
+    if not all(pc.all(matches(part, "[0-9]{1,15}")).as_py() for part in (sample(text), text)):
+        return None
+    shortest, longest = pc.min_max(pc.binary_length(text)).as_py().values()
+    is_rare = count_true(matches(text, "0.+")) <= 0.1 * len(text)
+    return Inferred(text.cast(pa.int64())) if longest <= 2 or (is_rare and shortest < longest) else None
+
+
+def decimal_of(series: pd.Series) -> str | None:
+    """A comma if the column was written with decimal commas."""
+    written, column = origin_of(series).columns.get(series.name), to_arrow(series)
+    mark = _decimal(column) if is_text(column) else written and written.decimal
+    return "," if mark == "," else None
 
 
 def _decimal(text: Column) -> str:
@@ -80,9 +100,27 @@ def as_numbers(column: Column, name: str, missing: Sequence[str] = ()) -> Array:
     return values
 
 
+def _as_spelled(series: pd.Series, missing: Sequence[str]) -> Column | None:
+    """The file's text for a column that is unchanged since it was read."""
+    written = as_written(series)
+    return _filled_text(written[0], missing) if written and is_text(written[0]) and written[1].all() else None
+
+
+def with_decimal_commas(series: pd.Series, missing: Sequence[str]) -> Column:
+    """A column that had decimal commas in training. Then 1,250 is not 1250, though its own file cannot tell."""
+    column = to_arrow(series)
+    text = _filled_text(column, missing) if is_text(column) else _as_spelled(series, missing)
+    if text is not None and holds_any(text, b",") and decimal_mark(text) == EITHER:
+        return _without_strays(str(series.name), "numbers", text, read_numbers(text, ","))
+    return column
+
+
 def as_times(series: pd.Series, date_format: str | None, missing: Sequence[str]) -> Array:
     """Seconds since 1970. Text is read in the training format if it fits, so that day and month cannot swap."""
     name, column = str(series.name), to_arrow(series)
+    if is_time(column) and date_format and not origin_of(series).date_format and (text := _as_spelled(series, missing)):
+        again = parse_dates(text, date_format)
+        column = again if again.null_count == text.null_count else column
     if not is_time(column):
         text = _filled_text(column, missing)
         if not (date_format and fits_format(text, date_format)):

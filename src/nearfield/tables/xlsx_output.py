@@ -5,13 +5,14 @@ import math
 import tempfile
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 import xlsxwriter
 
 from nearfield.compute.arrays import spans
-from nearfield.tables.cells import Column, is_text, to_arrow
-from nearfield.tables.origin import as_written, origin_of
+from nearfield.tables.cells import Column, is_text, to_arrow, to_text
+from nearfield.tables.origin import as_written, has_offsets, origin_of
 
 # Excel's own limits.
 _MAX_ROWS, _MAX_COLUMNS, _MAX_TEXT, _MAX_DIGITS = 1_048_575, 16_384, 32_767, 15
@@ -52,7 +53,10 @@ def _cells(series: pd.Series) -> list[Any]:
     values: Column = to_arrow(series)
     cells, written = values.to_pylist(), as_written(series)
     if written is not None:
-        restored = written[1] & (is_text(values) or pc.is_null(values).to_numpy(zero_copy_only=False))
+        restored = np.asarray(values.is_null()) | is_text(values) | has_offsets(written[0], values)
+        if is_text(written[0]) and not origin_of(series).is_text:  # Such as 1.10, which no number cell gives.
+            restored |= np.asarray(pc.not_equal(written[0], to_text(values)).fill_null(False))
+        restored &= written[1]
         cells = [old if use else new for old, new, use in zip(written[0].to_pylist(), cells, restored, strict=True)]
     return cells
 
