@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNEL_TESTS := tests/test_compute.py tests/test_search.py
+KERNEL_TESTS := tests/test_compute.py tests/test_search.py tests/test_dbscan.py tests/test_kmeans.py
 
-.PHONY: demo test test-kernels lint bench
+.PHONY: demo test test-kernels lint bench quality
 
 demo: .venv/installed
 	$(BIN)/nearfield outliers examples/wine.csv --method lof -o scored.csv
@@ -25,6 +25,9 @@ lint: .venv/installed
 
 bench: .venv-peers/installed
 	.venv-peers/bin/python benchmarks/run.py $(ONLY)
+
+quality: .venv/installed
+	$(BIN)/python benchmarks/quality.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -107,7 +107,7 @@ FEATURES = {
     "dbscan": [
         _dbscan_case("blobs 1M x 2", partial(datasets.blobs, 1_000_000, 2), 0.05),
         _dbscan_case("blobs 1M x 3", partial(datasets.blobs, 1_000_000, 3), 0.2),
-        _dbscan_case("blobs 200k x 8", partial(datasets.blobs, 200_000, 8), 1.5),
+        _dbscan_case("blobs 200k x 8", partial(datasets.blobs, 200_000, 8), 1.5, ("dbscan", "sklearnex")),
         _dbscan_case("lidar", datasets.lidar, 0.3),
         _dbscan_case("cities", datasets.cities, 0.3),
         _dbscan_case("blobs 50k x 32", partial(datasets.blobs, 50_000, 32), 6.0, ("sklearnex", "sklearn")),

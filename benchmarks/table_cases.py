@@ -117,6 +117,20 @@ def _command_case(job, rows, columns, libraries=("nearfield", "sklearnex", "skle
     return Case(f"{job} command, {rows:,} x {columns}", partial(csv_file, rows, columns), contestants, mostly_close)
 
 
+def _default_command(job, path):
+    out = scratch(f"{os.getpid()}.csv")
+    subprocess.run([sys.executable, "-m", "nearfield", job, path, "-o", out], check=True, capture_output=True)
+
+
+def _default_case(job, rows):
+    """No script makes the same choices, so these rows have no peer."""
+    return Case(
+        f"{job} with no options, {rows:,} x 10",
+        partial(csv_file, rows, 10),
+        {"nearfield": partial(_default_command, job)},
+    )
+
+
 FEATURES = {
     "tables": [
         Case(
@@ -146,5 +160,6 @@ FEATURES = {
         _command_case("outliers", 500_000, 10),
         _command_case("outliers", 2_000_000, 10, libraries=["nearfield"]),
         _command_case("neighbors", 500_000, 10),
+        *(_default_case(job, rows) for job in ("outliers", "cluster") for rows in (1000, 2_000_000)),
     ],
 }

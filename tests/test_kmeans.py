@@ -1,3 +1,5 @@
+from unittest import mock
+
 import naive
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from nearfield import KMeans, SelfOrganizingMap
+from nearfield.cluster import assignment
 from nearfield.cluster.assignment import Assignment
 from nearfield.search.rows import canonical
 
@@ -18,6 +21,16 @@ from nearfield.search.rows import canonical
 @pytest.mark.parametrize("k", [1, 2, 7, 64, 300])
 @given(tables(), st.integers(0, 2**32))
 def test_assignment_stays_exact_as_the_centres_move(k, data, seed):
+    assert_exact(k, data, seed)
+
+
+@given(tables(rows=(1100,), columns=(1, 2, 9)), st.integers(0, 2**32), st.sampled_from([7, 60]))
+def test_assignment_stays_exact_when_far_centres_are_skipped(data, seed, k):
+    with mock.patch.object(assignment, "_WIDE_TILE", 0):
+        assert_exact(k, data, seed)
+
+
+def assert_exact(k, data, seed):
     X, rng = canonical(data[0]), np.random.default_rng(seed)
     rows, centres = Assignment(X, None, k, 1), X[rng.integers(len(X), size=k)].astype(float)
     for step in (0, 1e-9, 1e-3, 1e-2, 1e-2, 0.5, 1e-3):

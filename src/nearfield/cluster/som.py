@@ -55,7 +55,7 @@ class SelfOrganizingMap(CentreModel):
         shape: Any = "auto",
         *,
         n_iter: int = 30,
-        sigma: float = 0.6,
+        sigma: float = 0.45,
         n_clusters: int | str | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,

@@ -1,0 +1,289 @@
+"""The kernel that finds each row's nearest centre.
+
+The register tile bounds each row's distances from below. Where the two lowest bounds do not settle the nearest centre,
+float64 distances to the centres still in question do, so the answer is exact. Each row also keeps the gap between its
+nearest and second nearest centre, and is skipped until the centres have moved enough to close it (Hamerly 2010).
+A centre over twice as far from a row's last centre as the row is cannot be the nearest either (Elkan 2003).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfield.compute.arrays import Array
+from nearfield.compute.jit import inline, kernel
+from nearfield.compute.quantise import UNDERFLOW, Quantised, lower_bounds
+from nearfield.compute.simd import Vector, at_most, fma, from_bits, lane_sum, load, lowest_bit, splat, store, to_bits
+from nearfield.compute.tile import LANES, ROWS, tile
+from nearfield.search.distances import Euclidean, folded
+
+EXACT_LANES = 16
+_STEPS, _TERMS, _FIRST, _SECOND, _UPPER = range(5)
+
+
+class Centres(NamedTuple):
+    rows: Array
+    quantised: Quantised
+    padded: Array  # The rows again, with zeros up to a multiple of EXACT_LANES columns.
+    closing: Array  # For each centre, by how much its rows' gaps may have shrunk.
+    moves: Array
+    between: Array  # Lower bounds on the distances between centres. Empty where they would rule out few.
+    id_mask: int  # The low bits of a bound that give way to the centre's number.
+    origin: Array
+    scale: float
+
+
+class Part(NamedTuple):
+    """A block of rows, their state, and the sums over each centre's rows in this block."""
+
+    rows: Array
+    weights: Array
+    quantised: Quantised
+    labels: Array
+    gaps: Array
+    reaches: Array  # Upper bounds on the distance to the centre. Like the gaps, in the quantiser's units.
+    sums: Array  # (centres, columns + 2): the weighted offsets from the origin, the weight, and the number of rows.
+
+
+class Scratch(NamedTuple):
+    """For one panel of rows, each in its own lane."""
+
+    active: Array  # The rows that are to be looked at, and room to sort them.
+    tallies: Array
+    near: Quantised  # The centres that these rows are compared with,
+    near_ids: Array
+    floors: Array  # and how close each centre could be to any of them.
+    panel: Array
+    floats: Array  # The lines _STEPS to _UPPER.
+    bounds: Array  # To each of the near centres.
+    best: Array
+    rows: Array  # Padded float64 copies,
+    lowest: Array  # and their two lowest squared distances.
+
+
+@kernel
+def measure_centres(centres: Centres, previous: Array) -> None:
+    """Fill in `moves`, `closing` and `between`. The factors cover rounding."""
+    rows, closing, scale = centres.rows, centres.closing, centres.scale
+    for a in range(len(centres.between)):
+        for b in range(a + 1):
+            apart = math.sqrt(_quick_square(centres.padded, a, centres.padded, b)) * scale * 0.9999
+            centres.between[a, b] = centres.between[b, a] = min(apart, 1e37)
+    largest = second = 0.0
+    for centre in range(len(rows)):
+        move = math.sqrt(folded(rows, centre, previous, centre, Euclidean(2.0), 1.0)) * scale * 1.0001
+        centres.moves[centre], largest, second = move, max(largest, move), max(second, min(largest, move))
+    for centre, move in enumerate(centres.moves):  # Its own centre may have left a row, and any other come closer.
+        closing[centre] = move + (second if move > second * 1.001 else largest)
+
+
+@kernel
+def measure_rows(rows: Array, centres: Array, labels: Array, found: Array) -> None:
+    for row in range(len(rows)):
+        found[row] = folded(rows, row, centres, np.uint32(labels[row]), Euclidean(2.0), 1.0)
+
+
+@inline
+def _keep_lowest(lowest: Vector, products: Vector, scratch: Scratch, centres: Centres, centre: int) -> Vector:
+    steps, terms = load(scratch.floats, _STEPS * LANES, LANES), load(scratch.floats, _TERMS * LANES, LANES)
+    bounds = lower_bounds(products, steps, terms, scratch.near, centre)
+    store(scratch.bounds, centre * LANES, bounds)
+    key = max(to_bits(bounds), 0) & ~centres.id_mask | min(centre, centres.id_mask)
+    return min(lowest[0], key), min(lowest[1], max(lowest[0], key))
+
+
+@inline
+def _bound_panel(centres: Centres, scratch: Scratch, near: int) -> None:
+    """Find each lane's likeliest centre, and its two lowest bounds."""
+    none = splat(0x7F800000, load(scratch.best, 0, LANES))
+    lowest = none, none
+    for centre in range(0, near, ROWS):
+        a, b, c, d, e, f = tile(scratch.panel, 0, scratch.near.pairs, centre)
+        lowest = _keep_lowest(lowest, a, scratch, centres, centre)
+        lowest = _keep_lowest(lowest, b, scratch, centres, centre + 1)
+        lowest = _keep_lowest(lowest, c, scratch, centres, centre + 2)
+        lowest = _keep_lowest(lowest, d, scratch, centres, centre + 3)
+        lowest = _keep_lowest(lowest, e, scratch, centres, centre + 4)
+        lowest = _keep_lowest(lowest, f, scratch, centres, centre + 5)
+    store(scratch.best, 0, lowest[0] & centres.id_mask)
+    for lane in range(LANES):
+        scratch.best[lane] = scratch.near_ids[np.uint32(scratch.best[lane])]
+    store(scratch.floats, _FIRST * LANES, from_bits(lowest[0] | centres.id_mask))
+    store(scratch.floats, _SECOND * LANES, from_bits(lowest[1] & ~centres.id_mask))
+
+
+@inline
+def _gap(nearest: float, second: float) -> float:
+    return np.sqrt(np.float32(second)) * np.float32(0.9999) - np.sqrt(np.float32(nearest))
+
+
+@inline
+def _settle_by_bounds(part: Part, active: Array, centres: Centres, scratch: Scratch) -> int:
+    """Set the gaps. Returns a bit for each lane whose nearest centre is still in question."""
+    unsure = 0
+    for lane, row in enumerate(active):
+        margins = part.quantised.margins[row] + centres.quantised.margins[np.uint32(scratch.best[lane])]
+        upper = scratch.floats[_FIRST, lane] + margins + np.float32(2 * UNDERFLOW)
+        scratch.floats[_UPPER, lane], part.gaps[row] = upper, _gap(upper, scratch.floats[_SECOND, lane])
+        part.reaches[row] = np.sqrt(upper)
+        unsure |= int(not upper < scratch.floats[_SECOND, lane]) << lane
+    return unsure
+
+
+@inline
+def _quick_square(rows: Array, row: int, centres: Array, centre: int) -> float:
+    """In float64, but summed in another order than the distance that decides ties."""
+    width = rows.shape[1]
+    total = splat(0.0, load(rows, 0, EXACT_LANES))
+    for at in range(0, width, EXACT_LANES):
+        offset = load(rows, row * width + at, EXACT_LANES) - load(centres, centre * width + at, EXACT_LANES)
+        total = fma(offset, offset, total)
+    return lane_sum(total)
+
+
+@inline
+def _measure_rivals(centres: Centres, scratch: Scratch, near: int, unsure: int) -> None:
+    for place in range(near):
+        centre = scratch.near_ids[place]
+        rivals = (
+            at_most(load(scratch.bounds, place * LANES, LANES), load(scratch.floats, _UPPER * LANES, LANES)) & unsure
+        )
+        while rivals:
+            lane = lowest_bit(rivals)
+            rivals &= rivals - 1
+            square, first = _quick_square(scratch.rows, lane, centres.padded, centre), scratch.lowest[lane, 0]
+            scratch.best[lane] = centre if square < first else scratch.best[lane]
+            scratch.lowest[lane, 0], scratch.lowest[lane, 1] = (
+                min(first, square),
+                min(scratch.lowest[lane, 1], max(first, square)),
+            )
+
+
+@inline
+def _break_tie(rows: Array, row: int, centres: Centres, scratch: Scratch, near: int, lane: int) -> int:
+    """The lowest-numbered of the nearest centres, by the distance as it is defined."""
+    best, lowest = 0, np.inf
+    for place, centre in enumerate(scratch.near_ids[:near]):
+        if scratch.bounds[place, lane] <= scratch.floats[_UPPER, lane]:
+            square = folded(rows, row, centres.rows, centre, Euclidean(2.0), 1.0)
+            best, lowest = (centre, square) if square < lowest else (best, lowest)
+    return best
+
+
+@inline
+def _settle_by_distances(part: Part, active: Array, centres: Centres, scratch: Scratch, near: int, unsure: int) -> None:
+    for lane, row in enumerate(active):
+        if unsure >> lane & 1:
+            scratch.lowest[lane, 0] = scratch.lowest[lane, 1] = np.inf
+            if np.isnan(scratch.floats[_UPPER, lane]):
+                scratch.floats[_UPPER, lane] = np.inf
+            for column in range(part.rows.shape[1]):
+                scratch.rows[lane, column] = part.rows[row, column]
+    _measure_rivals(centres, scratch, near, unsure)
+    for lane, row in enumerate(active):
+        if unsure >> lane & 1:
+            first, second = scratch.lowest[lane, 0], scratch.lowest[lane, 1]
+            if second <= first * (1 + 1e-9) + 1e-300:
+                scratch.best[lane] = _break_tie(part.rows, row, centres, scratch, near, lane)
+            # The centres that were not measured lie beyond the upper bound.
+            others = min(second * centres.scale**2, scratch.floats[_UPPER, lane], 1e38)
+            part.reaches[row] = math.sqrt(first) * centres.scale * 1.0001 + UNDERFLOW
+            part.gaps[row] = _gap(first * centres.scale**2 + UNDERFLOW, others)
+
+
+@inline
+def _add(part: Part, row: int, centre: int, sign: float, origin: Array) -> None:
+    weight, columns = sign * part.weights[row], len(origin)
+    for column in range(columns):
+        part.sums[centre, column] += weight * (part.rows[row, column] - origin[column])
+    part.sums[centre, columns] += weight
+    part.sums[centre, columns + 1] += sign * (weight != 0)
+
+
+@inline
+def _find_active(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> int:
+    """List the rows whose gap may have closed, and return how many there are."""
+    count, found = 0, scratch.active[0]
+    for row in range(np.uint64(start), np.uint64(stop)):
+        label = np.uint32(max(part.labels[row], 0))
+        part.gaps[row] = part.gaps[row] * np.float32(1 - 1e-6) - centres.closing[label]
+        part.reaches[row] = part.reaches[row] * np.float32(1 + 1e-6) + centres.moves[label]
+        found[np.uint64(count)] = row
+        count += not part.gaps[row] > 0
+    return count
+
+
+@inline
+def _sort_by_centre(rows: Array, labels: Array, places: Array, out: Array) -> None:
+    for label in range(len(places)):
+        places[label] = 0
+    for row in rows:
+        places[labels[row] + 1] += 1
+    for label in range(1, len(places)):
+        places[label] += places[label - 1]
+    for row in rows:
+        out[places[labels[row]]] = row
+        places[labels[row]] += 1
+
+
+@inline
+def _choose_near(part: Part, active: Array, centres: Centres, scratch: Scratch) -> tuple[int, float]:
+    """Put the centres that could be nearest into `scratch.near`. Returns how many, and how close the rest can be."""
+    floors, reach = scratch.floors, np.float32(0)
+    for centre in range(len(floors)):
+        floors[centre] = np.inf
+    for lane, row in enumerate(active):
+        reach = max(reach, part.reaches[row]) if part.reaches[row] < 1e36 else np.float32(np.inf)
+        if lane + 1 == len(active) or part.labels[active[lane + 1]] != part.labels[row]:
+            for centre in range(len(floors)):
+                floors[centre] = min(floors[centre], centres.between[part.labels[row], centre])
+    count, beyond, source, near = 0, np.inf, centres.quantised, scratch.near
+    for centre in range(len(floors)):
+        if floors[centre] > 2.001 * reach:
+            beyond = min(beyond, floors[centre] - 2.001 * reach)
+            continue
+        for pair in range(source.pairs.shape[1]):
+            near.pairs[count, pair] = source.pairs[centre, pair]
+        near.steps[count], near.terms[count], scratch.near_ids[count] = (
+            source.steps[centre],
+            source.terms[centre],
+            centre,
+        )
+        count += 1
+    for place in range(count, min(count + ROWS, len(near.terms))):
+        near.terms[place] = np.inf
+    return count, beyond
+
+
+@kernel
+def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> int:
+    """Bring some rows' labels, and the part's sums, up to date. Returns how many labels changed."""
+    changed, source, count = 0, part.quantised, _find_active(part, centres, start, stop, scratch)
+    rows = scratch.active[0, :count]
+    if len(centres.between):  # Then the rows of a panel have much the same near centres.
+        _sort_by_centre(rows, part.labels, scratch.tallies, scratch.active[1])
+        rows = scratch.active[1, :count]
+    for first in range(0, len(rows), LANES):
+        active, near, beyond = rows[first : first + LANES], len(centres.rows), np.inf
+        for lane, row in enumerate(active):
+            for pair in range(source.pairs.shape[1]):
+                scratch.panel[0, pair, lane] = source.pairs[row, pair]
+            scratch.floats[_STEPS, lane], scratch.floats[_TERMS, lane] = source.steps[row], source.terms[row]
+        if len(centres.between):
+            near, beyond = _choose_near(part, active, centres, scratch)
+        _bound_panel(centres, scratch, near)
+        unsure = _settle_by_bounds(part, active, centres, scratch)
+        if unsure:
+            _settle_by_distances(part, active, centres, scratch, near, unsure)
+        for lane, row in enumerate(active):
+            old, new = part.labels[row], scratch.best[lane]
+            if part.gaps[row] > beyond:
+                part.gaps[row] = beyond
+            if new != old:
+                if old >= 0:
+                    _add(part, row, old, -1.0, centres.origin)
+                _add(part, row, new, 1.0, centres.origin)
+                part.labels[row] = new
+                changed += 1
+    return changed
