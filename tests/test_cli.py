@@ -72,7 +72,7 @@ def test_an_existing_column_is_kept_and_formulas_are_counted():
 
 
 def test_the_default_detector_gives_reasons_in_the_users_units():
-    scored = table("outliers", ORDERS, "--top", 3).fillna("")
+    scored = table("outliers", ORDERS, "--top", 3).fillna({"outlier_reason": ""})
     assert (
         scored.index[scored["is_outlier"]].tolist()
         == scored.index[scored["outlier_reason"] != ""].tolist()
@@ -107,6 +107,7 @@ def test_cluster_places():
     text = "n,e\n60,179.999\n60,-179.999\n60,179.9\n"
     arguments = "cluster", "in.csv", "--geo", "n,e", "--min-samples", 2, "--eps"
     assert table(*arguments, "500m", text=text)["cluster"].tolist() == [0, 0, -1]
+    assert re.search(r"around 60.0000, -?180.0000", run(*arguments, "500m").stderr)
     assert table(*arguments, "6 km")["cluster"].tolist() == [0, 0, 0]
 
 
@@ -230,4 +231,24 @@ def test_help_loads_nothing_heavy():
 def test_public_tables_need_no_options(shared_data, name):
     result = nearfield.jobs.outliers(shared_data / "tables" / name)
     assert np.isfinite(result.table["outlier_score"]).all()
-    assert 0 < result.table["is_outlier"].mean() < 0.1
+    assert result.table["is_outlier"].mean() < 0.05
+
+
+def _blobs_and_a_category(rng):
+    X = make_blobs(600, centers=[[0, 0], [10, 0], [0, 10]], random_state=0)[0]
+    return pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": rng.choice(list("vwxyz"), 600)})
+
+
+@pytest.mark.parametrize(
+    ("make", "clusters"),
+    [
+        (lambda rng: rng.normal(40, 10, (1000, 1)).round(), 1),
+        (lambda rng: rng.integers(1, 6, (1000, 3)), 1),
+        (lambda rng: rng.poisson(3, (1000, 1)), 1),
+        (lambda rng: rng.exponential(size=(1000, 2)), 1),
+        (lambda rng: np.c_[np.repeat([0, 1, 2, 100, 101, 102], 100)], 2),
+        (_blobs_and_a_category, 3),
+    ],
+)
+def test_grids_skew_and_categories_are_not_clusters(make, clusters):
+    assert nearfield.jobs.cluster(make(np.random.default_rng(0))).summary["clusters"] == clusters

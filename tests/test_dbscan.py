@@ -137,3 +137,9 @@ def test_optics_is_scikit_learns(options):
     assert_array_equal(
         ours.assign(X)[np.isfinite(ours.core_distances_)], ours.labels_[np.isfinite(ours.core_distances_)]
     )
+
+
+def test_automatic_eps_on_a_grid_and_with_weights_that_are_shares():
+    assert DBSCAN().fit_predict(np.c_[np.repeat([0, 1, 2, 100, 101, 102], 100)]).tolist() == [0] * 300 + [1] * 300
+    X = make_blobs(600, centers=[[0, 0], [10, 0], [0, 10]], random_state=0)[0]
+    assert_array_equal(DBSCAN().fit_predict(X, sample_weight=np.full(600, 1 / 600)), DBSCAN().fit_predict(X))

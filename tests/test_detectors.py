@@ -66,3 +66,26 @@ def test_cblof_scores_uniform_rows(seed):
 def test_cblof_takes_a_small_cluster_for_outliers():
     X = np.vstack([normal(500, 2), normal(15, 2) + 20])
     assert (CBLOF(random_state=0).fit_predict(X)[500:] < 0).all()
+
+
+def test_a_slight_difference_from_near_copies_is_no_outlier():
+    X = np.vstack([normal(600, 2), 1e-5 * normal(60, 2), [[0.003, 0]]])
+    assert OutlierDetector().fit_predict(X)[-1] == 1
+
+
+def test_counts():
+    rng = np.random.default_rng(0)
+    assert (OutlierDetector().fit_predict(rng.poisson(3, (1000, 1))) < 0).mean() < 0.01
+    X = np.c_[normal(1000, 20), rng.poisson(0.2, 1000)]
+    X[7, -1] = 1e6
+    assert np.flatnonzero(OutlierDetector().fit_predict(X) < 0).tolist() == [7]
+
+
+def test_a_group_is_explained_by_the_ordinary_rows():
+    X = np.r_[np.zeros((960, 1)), 50 + normal(40, 1)]
+    assert OutlierDetector().fit(X).explain(X[-1:])[0] == 0
+
+
+def test_tiny_tables():
+    assert OutlierDetector().fit_predict([[1.1, 2], [1.2, 2.1], [1, 2.2], [1000, 2.05]]).tolist() == [1, 1, 1, -1]
+    assert CBLOF(random_state=0).fit(np.r_[normal(19, 2), [[1000, 1000]]]).outlier_scores_.argmax() == 19

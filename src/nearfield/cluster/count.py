@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nearfield.cluster.assignment import Assignment
+from nearfield.cluster.grids import off_the_grid
 from nearfield.cluster.lloyd import escape, seed_centres
 from nearfield.compute.arrays import Array, frozen, sample_rows
 from nearfield.search.duplicates import group_rows
@@ -20,6 +21,7 @@ def choose_count(X: Array, weights: Array | None, rng: np.random.Generator, thre
     chosen = sample_rows(len(X), max(2000, min(10_000, 100_000 // X.shape[1])), int(rng.integers(2**31)))
     sample, shares = frozen(X[chosen], np.float64), None if weights is None else weights[chosen]
     most = min(len(group_rows(sample)[0]), max(2, int(1.5 * math.sqrt(len(sample)))), len(sample) // 3, _MOST_CLUSTERS)
+    sample = off_the_grid(sample)
     scores: dict[int, float] = {}
     fresh = {
         k
@@ -48,7 +50,14 @@ def _separation(X: Array, weights: Array | None, k: int, rng: np.random.Generato
 
 
 def _shapeless(X: Array, rng: np.random.Generator) -> list[Array]:
-    """Uniform and normal rows with the same spread along each principal axis."""
-    spreads = np.linalg.svd(X - X.mean(axis=0), compute_uv=False) / math.sqrt(len(X))
-    shape = len(X), len(spreads)
-    return [frozen(draws * spreads) for draws in (rng.uniform(-(3**0.5), 3**0.5, shape), rng.normal(size=shape))]
+    """Uniform and normal rows with the same spread along each principal axis, and rows with equally skewed columns."""
+    offsets = X - X.mean(axis=0)
+    spreads = np.linalg.svd(offsets, compute_uv=False) / math.sqrt(len(X))
+    shape, deviations = (len(X), len(spreads)), np.maximum(offsets.std(axis=0), 1e-300)
+    gamma_shapes = 4 / np.maximum(((offsets / deviations) ** 3).mean(axis=0) ** 2, 0.01)
+    skewed = rng.gamma(gamma_shapes, size=X.shape) / np.sqrt(gamma_shapes) * deviations
+    return [
+        frozen(rng.uniform(-(3**0.5), 3**0.5, shape) * spreads),
+        frozen(rng.normal(size=shape) * spreads),
+        frozen(skewed),
+    ]

@@ -38,6 +38,8 @@ class DBSCAN(ClusterMixin, SearchEstimator):
         The values in use.
     """
 
+    min_samples_: float
+
     def __init__(
         self,
         eps: float | str = "auto",
@@ -86,6 +88,6 @@ class DBSCAN(ClusterMixin, SearchEstimator):
         self.core_sample_indices_ = np.unique(saved_array(state, "cores", np.int64, (None,), 0, len(self.labels_) - 1))
         self.eps_, self.min_samples_ = (
             check_positive(state["eps"], "eps"),
-            check_count(state["min_samples"], "min_samples"),
+            state["min_samples"],
         )
         self._cores = self._index.subset(self.core_sample_indices_)

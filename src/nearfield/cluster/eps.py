@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nearfield.cluster.grids import off_the_grid
 from nearfield.cluster.labels import label_regions
 from nearfield.cluster.peaks import find_hills
 from nearfield.compute.arrays import Array, sample_rows
@@ -26,7 +27,9 @@ def usual_k(count: int) -> int:
 
 
 def hills_of(sample: Index) -> Array:
-    """Copies of a row are left out, or every point of a grid of whole numbers would be a peak."""
+    """Each row's hill. Copies of a row count once."""
+    if type(sample.metric) is BuiltIn and isinstance(sample.points, np.ndarray):
+        sample = Index(off_the_grid(sample.points), sample.metric, n_jobs=sample.n_jobs)
     firsts, groups = group_rows(sample.points) if isinstance(sample.metric, BuiltIn) else (np.arange(len(sample)),) * 2
     # With fewer neighbours than this, chance gaps cut the rows apart, above all on a line.
     k = max(usual_k(len(firsts)), min(16 if sample.points.shape[1] == 1 else 8, len(firsts) // 3))
@@ -35,13 +38,15 @@ def hills_of(sample: Index) -> Array:
     return find_hills(*sample.subset(firsts).nearest(k))[groups]
 
 
-def choose_eps(index: Index, least: int | None, weights: Array | None) -> tuple[float, int]:
+def choose_eps(index: Index, least: float | None, weights: Array | None) -> tuple[float, float]:
     """eps and min_samples. A sample stands for the whole: each of its rows weighs for those left out."""
     rows = np.arange(len(index)) if weights is None else np.flatnonzero(weights > 0)
     total = len(rows) if weights is None else weights.sum()
-    size = sample_size(index) if least is None else max(sample_size(index), len(rows) * 4 // least)
+    size = sample_size(index) if least is None else max(sample_size(index), int(len(rows) * 4 / least))
     sample = index.subset(rows := rows[sample_rows(len(rows), size)])
-    least = least or max(round(min(usual_k(len(rows)), len(rows)) * total / len(rows)), 1)
+    if least is None:
+        least = min(usual_k(len(rows)), len(rows)) * float(total) / len(rows)
+        least = round(least) if least >= 2 else least  # Weights may be shares.
     if len(rows) < 2:
         return 1.0, least
     k = min(max(round(least * len(rows) / total), 2), len(rows))
@@ -61,7 +66,7 @@ def _smallest_gap(sample: Index) -> float:
     return float(distinct.nearest(1)[0].min()) or 1e-9 if len(distinct) > 1 else 2.0
 
 
-def _for_one_cluster(index: Index, radii: Array, least: int, weights: Array | None) -> float:
+def _for_one_cluster(index: Index, radii: Array, least: float, weights: Array | None) -> float:
     """Wide enough for nearly all rows, and then until chance clusters in the tails have joined."""
     eps = float(np.quantile(radii, 0.98))
     while label_regions(index, eps, least, weights)[0].max() > 0:
@@ -71,7 +76,7 @@ def _for_one_cluster(index: Index, radii: Array, least: int, weights: Array | No
 
 def _best_agreeing(sample: Index, hills: Array, radii: Array, k: int, weights: Array | None) -> float:
     scores: dict[float, float] = {}
-    fresh = np.quantile(radii, _QUANTILES).tolist()
+    fresh = [*np.quantile(radii, _QUANTILES).tolist(), 2.5 * radii.max()]  # The last bridges the steps of a grid.
     for _ in range(1 + _REFINEMENTS):
         scores |= {eps: agreement(hills, label_regions(sample, eps, k, weights)[0]) for eps in {*fresh} - {*scores}}
         tried = sorted(scores)

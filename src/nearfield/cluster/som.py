@@ -24,7 +24,7 @@ class SelfOrganizingMap(CentreModel):
     Parameters
     ----------
     shape : (int, int) or "auto"
-        "auto" is a square of about 5 sqrt(n) units, and at most 30 by 30.
+        "auto" is a square of about 5 sqrt(n) units, and at most 30 by 30 unless `n_clusters` needs more.
     n_iter : int
         Passes over the rows. In them the neighbourhood shrinks from a quarter of the grid to `sigma`.
     sigma : float
@@ -82,6 +82,7 @@ class SelfOrganizingMap(CentreModel):
     def _grid(self, count: int) -> tuple[int, int]:
         if isinstance(self.shape, str) and self.shape == "auto":
             side = min(round(math.sqrt(5 * math.sqrt(count))), 30)
+            side = max(side, math.ceil(2 * math.sqrt(self.n_clusters))) if isinstance(self.n_clusters, int) else side
             return side, side
         if np.shape(self.shape) != (2,):
             raise ValueError(f"shape must be 'auto' or a pair of numbers, but is {self.shape!r}.")

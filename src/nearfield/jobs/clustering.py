@@ -15,7 +15,7 @@ from nearfield.cluster.eps import agreement, hills_of, sample_size, usual_k
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.jobs.common import Names, distance_units, encode, fit_encoder, get_frame, renamings, summarise
 from nearfield.jobs.result import Result
-from nearfield.jobs.wording import cluster_profiles
+from nearfield.jobs.wording import cluster_profiles, locate_clusters
 from nearfield.search.index import Index
 from nearfield.search.metrics import resolve
 from nearfield.tables.cells import counted
@@ -24,6 +24,7 @@ from nearfield.tables.frames import with_answers
 _KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "ft": 0.0003048}
 _SHOWN, _PROFILED = 12, 200
 _STEEPNESS = (0.4, 0.2, 0.1, 0.05, 0.025, 0.01)  # The values of xi that are tried for OPTICS.
+_TRIAL_ROWS = 30_000
 _SAME = 0.8  # The agreement from which two clusterings tell one story.
 
 
@@ -60,7 +61,7 @@ def cluster(
     hills = hills_of(index.subset(sample))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # The summary says as much.
         if method == "auto":
-            method, model = _choose(X, hills.max() > 0, seed, threads)
+            method, model = _choose_by_numbers(X, encoder, seed, threads) or _choose(X, seed, threads)
         else:
             model = _model(method, len(X), k, radius, min_samples, metric, seed, threads).fit(X)
         if method == "optics" and radius is None:
@@ -127,24 +128,32 @@ def _by_centres(X: Array, seed: int, threads: int | None) -> Any:
     return nearfield.KMeans("auto", random_state=seed, n_jobs=threads).fit(X)
 
 
-def _choose(X: Array, has_hills: bool, seed: int, threads: int | None) -> tuple[str, Any]:
+def _choose(X: Array, seed: int, threads: int | None) -> tuple[str, Any]:
     """K-Means, which labels every row, unless it cuts across the dense regions. Then they are not round."""
     by_centres = _by_centres(X, seed, threads)
-    if has_hills:
-        by_density = nearfield.DBSCAN(n_jobs=threads).fit(X)
-        clustered = by_density.labels_ >= 0
-        if (
-            by_density.labels_.max() > 0
-            and agreement(by_centres.labels_[clustered], by_density.labels_[clustered]) < _SAME
-        ):
-            return "dbscan", by_density
+    by_density = nearfield.DBSCAN(n_jobs=threads).fit(X[sample := sample_rows(len(X), _TRIAL_ROWS)])
+    labels = by_density.labels_
+    if labels.max() > 0 and agreement(by_centres.labels_[sample][labels >= 0], labels[labels >= 0]) < _SAME:
+        return "dbscan", by_density if len(sample) == len(X) else by_density.fit(X)
     return "kmeans", by_centres
+
+
+def _choose_by_numbers(X: Array, encoder: Any, seed: int, threads: int | None) -> tuple[str, Any] | None:
+    """Any category splits the rows cleanly, which is no news. So where the numbers form clusters, they set the count."""
+    numbers = [place.start for use, place in encoder._parts() if use.kind != "category"]
+    if 0 < len(numbers) < X.shape[1]:
+        method, model = _choose(X[sample_rows(len(X), _TRIAL_ROWS)][:, numbers], seed, threads)
+        if method == "kmeans" and model.n_clusters_ > 1:
+            return method, nearfield.KMeans(model.n_clusters_, random_state=seed, n_jobs=threads).fit(X)
+    return None
 
 
 def _result(frame: pd.DataFrame, X: Array, model: Pipeline, k: int | None, facts: dict[str, Any]) -> Result:
     labels = model[-1].labels_.astype(np.int64)
     table, names = with_answers(frame, {"cluster": labels})
     profiles, noise = cluster_profiles(model[0], X, labels, _PROFILED), int((labels < 0).sum())
+    if getattr(model[-1], "metric", None) == "geo":
+        locate_clusters(profiles, X, labels)
     headline = f"{counted(len(profiles), 'cluster')} in {len(frame):,} rows, by {facts['method']}"
     headline += f", and {counted(noise, 'row')} of noise (-1)." if noise else "."
     notes = renamings(names)
@@ -154,7 +163,7 @@ def _result(frame: pd.DataFrame, X: Array, model: Pipeline, k: int | None, facts
     if "eps" in facts:
         notes.append(f"eps is {facts['eps']:.4g}, in {facts['units']}, and min_samples is {facts['min_samples']}.")
     if k is not None and len(profiles) < k:
-        notes.append(f"The rows are too much alike for {k} clusters.")
+        notes.append(f"Only {len(profiles)} of the {k} clusters have any rows.")
     if len(profiles) > _SHOWN:
         notes.append(f"These are the {_SHOWN} largest. --json lists all.")
     facts |= {"clusters": len(profiles), "noise": noise, "profiles": profiles, "added": list(names.values())}

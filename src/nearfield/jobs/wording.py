@@ -45,7 +45,8 @@ def cluster_profiles(encoder: TableEncoder, X: Array, labels: Array, most: int) 
         sparse.csr_array((np.ones(len(members)), (labels[members], members)), shape=(len(sizes), len(X)))[order[:most]]
         @ X
     )
-    overall, spread = X.mean(axis=0), np.maximum(X[:: 1 + len(X) // 100_000].std(axis=0), 1e-300)
+    clustered = X[members[:: 1 + len(members) // 200_000]] if len(members) else X  # Far noise would swamp the spread.
+    overall, spread = clustered.mean(axis=0), np.maximum(clustered.std(axis=0), 1e-300)
     profiles: list[dict[str, Any]] = [{"cluster": int(label), "size": int(sizes[label])} for label in order]
     for profile, total in zip(profiles, totals, strict=False):
         mean = total / profile["size"]
@@ -55,6 +56,17 @@ def cluster_profiles(encoder: TableEncoder, X: Array, labels: Array, most: int) 
             text for shift, text in sorted(traits, reverse=True)[:_MOST_COLUMNS] if shift >= _LEAST_SHIFT
         ]
     return profiles
+
+
+def locate_clusters(profiles: list[dict[str, Any]], places: Array, labels: Array) -> None:
+    """Say where each cluster of places lies. Longitudes are averaged as angles, since 179 is next to -179."""
+    angles = np.radians(places[:, 1])
+    totals = (np.bincount(labels + 1, values)[1:] for values in (places[:, 0], np.sin(angles), np.cos(angles)))
+    north, sines, cosines = totals
+    for profile in profiles:
+        label = profile["cluster"]
+        longitude = np.degrees(np.arctan2(sines[label], cosines[label]))
+        profile["traits"] = [f"around {north[label] / profile['size']:.4f}, {longitude:.4f}"]
 
 
 def _trait(use: Any, mean: Array, overall: Array, shifts: Array) -> tuple[float, str]:

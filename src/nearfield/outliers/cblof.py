@@ -73,7 +73,10 @@ class CBLOF(Detector, BaseEstimator):
         enough = ranked.cumsum() >= self.alpha * ranked.sum()
         steep = enough[:-1] & (ranked[:-1] >= check_positive(self.beta, "beta") * ranked[1:]) & (ranked[1:] > 0)
         self.cluster_centers_, self.cluster_sizes_ = centres, sizes
-        self.large_cluster_labels_ = np.sort(order[: 1 + (steep if steep.any() else enough).argmax()])
+        large = 1 + int((steep if steep.any() else enough).argmax())
+        self.large_cluster_labels_ = np.sort(
+            order[: min(large, int((ranked > 1).sum()) or large)]
+        )  # One row is not large.
 
     def _score(self, X: Any) -> Array:
         check_is_fitted(self)

@@ -8,19 +8,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import State, check_positive, saved_array
 from nearfield.cluster.centres import dense_rows, generator
+from nearfield.cluster.grids import grid_steps
 from nearfield.compute.arrays import Array, frozen, spans
 from nearfield.outliers.base import Detector
 from nearfield.outliers.density import fit_density, score_new
 from nearfield.outliers.knn import KNNOutlierDetector
 from nearfield.search.index import Index
 from nearfield.search.metrics import resolve
-from nearfield.search.rows import LARGEST_VALUE, varying_columns
+from nearfield.search.rows import LARGEST_VALUE
 
 _WIDE_SAMPLE = 1000
 _GROUP_SHARE = 0.05  # A group of outliers up to this share of the rows does not hide itself.
 _LOCAL_SAMPLE = 10_000
 _LOCAL_K = 20
 _LOCAL_LIMIT = 4.0
+_LEAST_DISTANCE = 0.03  # Of a local outlier from its neighbours, in interquartile ranges.
 _BLOCK_CELLS = 2**20
 
 
@@ -64,7 +66,7 @@ class OutlierDetector(Detector, BaseEstimator):
         self._spreads = _spreads(self._sample)
         self._build()
         isolation, local = self._measure(X)
-        self._limit = _isolation_limit(isolation, len(varying_columns(X)))
+        self._limit = _isolation_limit(isolation, int(_graded_columns(self._sample[:_WIDE_SAMPLE]).sum()))
         self._set_scores(self._combine(isolation, local))
         return self
 
@@ -72,7 +74,14 @@ class OutlierDetector(Detector, BaseEstimator):
         wide = self._sample[:_WIDE_SAMPLE]
         k = min(max(round(_GROUP_SHARE * len(wide)), 3), max(len(wide) // 2, 1))
         self._views = [KNNOutlierDetector(k, n_jobs=self.n_jobs).fit(wide / spread) for spread in self._spreads]
-        self._units = [_usual(view.outlier_scores_) for view in self._views]
+        # Rows one step of a grid apart are as close as two different rows can be.
+        graded = _graded_columns(wide)
+        self._floors = [
+            float((grid_steps(wide) / spread)[graded].min()) if graded.any() else 0.0 for spread in self._spreads
+        ]
+        self._units = [
+            _usual(np.hypot(view.outlier_scores_, floor)) for view, floor in zip(self._views, self._floors, strict=True)
+        ]
         index = Index(self._sample / self._spreads[0], resolve("euclidean"), k=_LOCAL_K, n_jobs=self.n_jobs)
         self._density, self._locations, _ = fit_density(index, min(_LOCAL_K, max(len(index) // 4, 1)))
 
@@ -83,10 +92,19 @@ class OutlierDetector(Detector, BaseEstimator):
         isolation, local = np.zeros(len(X)), np.ones(len(X))
         for span in spans(len(X), max(4096, _BLOCK_CELLS // X.shape[1])):
             for number, view in enumerate(self._views):
-                isolation[span] += view._score(self._scaled(X[span], number)) / self._units[number] / len(self._views)
+                distances = np.hypot(view._score(self._scaled(X[span], number)), self._floors[number])
+                isolation[span] += distances / self._units[number] / len(self._views)
             if len(self._locations) > 1:
-                local[span] = score_new(self._density, self._locations, self._scaled(X[span], 0))
+                local[span] = self._local(self._scaled(X[span], 0))
         return isolation, local
+
+    def _local(self, scaled: Array) -> Array:
+        """LOF, but no higher than the distance warrants: beside near-copies any slight difference has a high LOF."""
+        factors = score_new(self._density, self._locations, scaled)
+        high = np.flatnonzero(factors > _LOCAL_LIMIT / 2)
+        distances = self._locations.nearest(min(self._density.k, len(self._locations)), scaled, high)[0][:, -1]
+        factors[high] = np.minimum(factors[high], _LOCAL_LIMIT / 2 * np.maximum(2 * distances / _LEAST_DISTANCE, 1))
+        return factors
 
     def _combine(self, isolation: Array, local: Array) -> Array:
         # An LOF below half the limit says little, so it must not decide the order of ordinary rows.
@@ -111,23 +129,32 @@ class OutlierDetector(Detector, BaseEstimator):
         """
         check_is_fitted(self)
         X = dense_rows(self, X, reset=False)
-        wide = self._views[0]
-        # Beyond the group that the row may be part of, and then among the closest rows, for a local outlier.
-        k = min(2 * wide.n_neighbors_ + 1, wide.n_samples_fit_)
         isolation, local = self._measure(X)
         is_local = self._combine(isolation, local) > isolation / self._limit
         usual = np.empty(X.shape)
+        ordinary = self._ordinary_rows()
+        index = Index(self._scaled(ordinary, 0), resolve("euclidean"), n_jobs=self.n_jobs)
+        k = min(self._views[0].n_neighbors_, len(ordinary))
         for span in spans(len(X), max(1, _BLOCK_CELLS // (k * X.shape[1]))):
             scaled = self._scaled(X[span], 0)
-            around = np.median(self._sample[wide.kneighbors(scaled, k, return_distance=False)], axis=1)
-            close = self._locations.nearest(min(_LOCAL_K, len(self._locations)), scaled)[1]
-            usual[span] = np.where(
-                is_local[span, None], np.median(self._sample[self._density.leaders[close]], axis=1), around
-            )
+            around = np.median(ordinary[index.nearest(k, scaled)[1]], axis=1)
+            usual[span] = np.where(is_local[span, None], self._densest_around(scaled), around)
         squares = sum(
             np.square((X - usual) / spread / unit) for spread, unit in zip(self._spreads, self._units, strict=True)
         )
         return usual, squares / np.maximum(np.sum(squares, axis=1, keepdims=True), 1e-300)
+
+    def _ordinary_rows(self) -> Array:
+        """The sample without its outliers, which must not pass for what is usual around each other."""
+        wide = self._sample[:_WIDE_SAMPLE]
+        scores = self._combine(*self._measure(wide))
+        return wide[scores <= max(-self.offset_, np.median(scores))]
+
+    def _densest_around(self, scaled: Array) -> Array:
+        """The median of the neighbours that make a row's LOF high."""
+        close = self._locations.nearest(min(self._density.k, len(self._locations)), scaled)[1]
+        densest = np.take_along_axis(close, np.argsort(-self._density.lrd[close], axis=1)[:, :5], axis=1)
+        return np.median(self._sample[self._density.leaders[densest]], axis=1)
 
     def _export_state(self) -> State:
         return self._export_scores() | {"sample": self._sample, "spreads": self._spreads, "limit": self._limit}
@@ -146,11 +173,23 @@ class OutlierDetector(Detector, BaseEstimator):
 
 
 def _spreads(sample: Array) -> Array:
-    """Each column's distance between quartiles, and its range. A column that is mostly one value has only a range."""
-    low, first, third, high = np.quantile(sample, [0, 0.25, 0.75, 1], axis=0)
+    """Each column's distance between quartiles, and its range.
+
+    Where the quartiles are equal, the usual distance of the other values from them stands in.
+    """
+    low, first, third, high = np.quantile(sample, [0, 0.25, 0.75, 1], axis=0, method="nearest")
     rounding = 1e-12 * np.maximum(np.abs(first), np.abs(third)) + 1e-100
-    whole = np.where(high - low > rounding, high - low, 1.0)
-    return np.stack([np.where(third - first > rounding, third - first, whole), whole])
+    whole, middle = np.where(high - low > rounding, high - low, 1.0), third - first
+    for column in np.flatnonzero(middle <= rounding):
+        offsets = np.abs(sample[:, column] - first[column])
+        others = offsets[offsets > rounding[column]]
+        middle[column] = np.quantile(others, 0.9, method="lower") if len(others) else whole[column]
+    return np.stack([middle, whole])
+
+
+def _graded_columns(sample: Array) -> Array:
+    """Which have more than two values."""
+    return np.count_nonzero(np.diff(np.sort(sample, axis=0), axis=0), axis=0) >= 2
 
 
 def _usual(distances: Array) -> float:
@@ -159,7 +198,7 @@ def _usual(distances: Array) -> float:
 
 def _isolation_limit(isolation: Array, columns: int) -> float:
     """Follows the slope of the scores' tail, from below the tenth of the rows in which outliers would lie."""
-    lower, upper = np.quantile(isolation, [0.7, 0.9])
+    lower, upper = np.quantile(isolation, [0.7, 0.9], method="lower")
     if not upper:
         return 0.1
     factor = np.clip((upper / max(lower, 1e-9 * upper)) ** 3, 1.5, 3)
