@@ -103,7 +103,7 @@ def _update(part: Part, centres: Centres) -> int:
         np.arange(len(centres.quantised.steps), dtype=np.int32).clip(max=k - 1),
         np.empty(k, np.float32),
         aligned((1, pairs, LANES), np.int32),
-        np.zeros((5, LANES), np.float32),
+        np.zeros((6, LANES), np.float32),
         aligned((len(centres.quantised.steps), LANES), np.float32),
         np.empty(LANES, np.int32),
         aligned((LANES, centres.padded.shape[1]), np.float64),

@@ -14,12 +14,25 @@ import numpy as np
 from nearfield.compute.arrays import Array
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.quantise import UNDERFLOW, Quantised, lower_bounds
-from nearfield.compute.simd import Vector, at_most, fma, from_bits, lane_sum, load, lowest_bit, splat, store, to_bits
+from nearfield.compute.simd import (
+    Vector,
+    at_most,
+    fma,
+    from_bits,
+    lane_sum,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    square_root,
+    store,
+    to_bits,
+)
 from nearfield.compute.tile import LANES, ROWS, tile
 from nearfield.search.distances import Euclidean, folded
 
 EXACT_LANES = 16
-_STEPS, _TERMS, _FIRST, _SECOND, _UPPER = range(5)
+_STEPS, _TERMS, _MARGINS, _UPPER, _REACH, _GAP = range(6)
 
 
 class Centres(NamedTuple):
@@ -55,7 +68,7 @@ class Scratch(NamedTuple):
     near_ids: Array
     floors: Array  # and how close each centre could be to any of them.
     panel: Array
-    floats: Array  # The lines _STEPS to _UPPER.
+    floats: Array  # The lines _STEPS to _GAP.
     bounds: Array  # To each of the near centres.
     best: Array
     rows: Array  # Padded float64 copies,
@@ -94,8 +107,8 @@ def _keep_lowest(lowest: Vector, products: Vector, scratch: Scratch, centres: Ce
 
 
 @inline
-def _bound_panel(centres: Centres, scratch: Scratch, near: int) -> None:
-    """Find each lane's likeliest centre, and its two lowest bounds."""
+def _bound_panel(centres: Centres, scratch: Scratch, near: int) -> int:
+    """Find each lane's likeliest centre, reach and gap. Returns a bit for each lane that is still in question."""
     none = splat(0x7F800000, load(scratch.best, 0, LANES))
     lowest = none, none
     for centre in range(0, near, ROWS):
@@ -108,27 +121,15 @@ def _bound_panel(centres: Centres, scratch: Scratch, near: int) -> None:
         lowest = _keep_lowest(lowest, f, scratch, centres, centre + 5)
     store(scratch.best, 0, lowest[0] & centres.id_mask)
     for lane in range(LANES):
-        scratch.best[lane] = scratch.near_ids[np.uint32(scratch.best[lane])]
-    store(scratch.floats, _FIRST * LANES, from_bits(lowest[0] | centres.id_mask))
-    store(scratch.floats, _SECOND * LANES, from_bits(lowest[1] & ~centres.id_mask))
-
-
-@inline
-def _gap(nearest: float, second: float) -> float:
-    return np.sqrt(np.float32(second)) * np.float32(0.9999) - np.sqrt(np.float32(nearest))
-
-
-@inline
-def _settle_by_bounds(part: Part, active: Array, centres: Centres, scratch: Scratch) -> int:
-    """Set the gaps. Returns a bit for each lane whose nearest centre is still in question."""
-    unsure = 0
-    for lane, row in enumerate(active):
-        margins = part.quantised.margins[row] + centres.quantised.margins[np.uint32(scratch.best[lane])]
-        upper = scratch.floats[_FIRST, lane] + margins + np.float32(2 * UNDERFLOW)
-        scratch.floats[_UPPER, lane], part.gaps[row] = upper, _gap(upper, scratch.floats[_SECOND, lane])
-        part.reaches[row] = np.sqrt(upper)
-        unsure |= int(not upper < scratch.floats[_SECOND, lane]) << lane
-    return unsure
+        best = scratch.best[lane] = scratch.near_ids[np.uint32(scratch.best[lane])]
+        scratch.floats[_MARGINS, lane] += centres.quantised.margins[np.uint32(best)]
+    upper = from_bits(lowest[0] | centres.id_mask) + load(scratch.floats, _MARGINS * LANES, LANES) + 2 * UNDERFLOW
+    upper = min(upper, np.inf)  # In place of NaN, for a row too far out to be bounded.
+    second, reach = from_bits(lowest[1] & ~centres.id_mask), square_root(upper)
+    store(scratch.floats, _UPPER * LANES, upper)
+    store(scratch.floats, _REACH * LANES, reach)
+    store(scratch.floats, _GAP * LANES, square_root(second) * 0.9999 - reach)
+    return at_most(second, upper)
 
 
 @inline
@@ -176,8 +177,6 @@ def _settle_by_distances(part: Part, active: Array, centres: Centres, scratch: S
     for lane, row in enumerate(active):
         if unsure >> lane & 1:
             scratch.lowest[lane, 0] = scratch.lowest[lane, 1] = np.inf
-            if np.isnan(scratch.floats[_UPPER, lane]):
-                scratch.floats[_UPPER, lane] = np.inf
             for column in range(part.rows.shape[1]):
                 scratch.rows[lane, column] = part.rows[row, column]
     _measure_rivals(centres, scratch, near, unsure)
@@ -188,8 +187,8 @@ def _settle_by_distances(part: Part, active: Array, centres: Centres, scratch: S
                 scratch.best[lane] = _break_tie(part.rows, row, centres, scratch, near, lane)
             # The centres that were not measured lie beyond the upper bound.
             others = min(second * centres.scale**2, scratch.floats[_UPPER, lane], 1e38)
-            part.reaches[row] = math.sqrt(first) * centres.scale * 1.0001 + UNDERFLOW
-            part.gaps[row] = _gap(first * centres.scale**2 + UNDERFLOW, others)
+            reach = scratch.floats[_REACH, lane] = math.sqrt(first) * centres.scale * 1.0001 + UNDERFLOW
+            scratch.floats[_GAP, lane] = math.sqrt(others) * 0.9999 - reach
 
 
 @inline
@@ -256,6 +255,13 @@ def _choose_near(part: Part, active: Array, centres: Centres, scratch: Scratch) 
     return count, beyond
 
 
+@inline
+def _prefetch_rows(array: Array, rows: Array) -> None:
+    for row in rows:
+        for column in range(0, array.shape[1], 16):
+            prefetch(array, row * array.shape[1] + column)
+
+
 @kernel
 def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> int:
     """Bring some rows' labels, and the part's sums, up to date. Returns how many labels changed."""
@@ -270,16 +276,17 @@ def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch
             for pair in range(source.pairs.shape[1]):
                 scratch.panel[0, pair, lane] = source.pairs[row, pair]
             scratch.floats[_STEPS, lane], scratch.floats[_TERMS, lane] = source.steps[row], source.terms[row]
+            scratch.floats[_MARGINS, lane] = source.margins[row]
         if len(centres.between):
             near, beyond = _choose_near(part, active, centres, scratch)
-        _bound_panel(centres, scratch, near)
-        unsure = _settle_by_bounds(part, active, centres, scratch)
+            _prefetch_rows(part.rows, active)
+            _prefetch_rows(source.pairs, rows[first + LANES : first + 2 * LANES])
+        unsure = _bound_panel(centres, scratch, near) & (-1 if len(active) == 64 else (1 << len(active)) - 1)
         if unsure:
             _settle_by_distances(part, active, centres, scratch, near, unsure)
         for lane, row in enumerate(active):
             old, new = part.labels[row], scratch.best[lane]
-            if part.gaps[row] > beyond:
-                part.gaps[row] = beyond
+            part.gaps[row], part.reaches[row] = min(scratch.floats[_GAP, lane], beyond), scratch.floats[_REACH, lane]
             if new != old:
                 if old >= 0:
                     _add(part, row, old, -1.0, centres.origin)

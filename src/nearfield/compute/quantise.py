@@ -57,7 +57,12 @@ class Quantiser:
 
 
 @inline
-def _squared_length(values: Array) -> float:
+def _squared_length(values: Array, columns: int) -> float:
+    if columns <= _LANES:  # A vector load would wait for the few stores just before it.
+        square = 0.0
+        for column in range(columns):
+            square += values[column] * values[column]
+        return square
     total = splat(0.0, load(values, 0, _LANES))
     for at in range(0, len(values), _LANES):
         x = load(values, at, _LANES)
@@ -72,7 +77,7 @@ def _quantise(
     for row in range(len(rows)):
         for column in range(len(centre)):
             scratch[column] = (rows[row, column] - centre[column]) * scale
-        square = _squared_length(scratch)
+        square = _squared_length(scratch, len(centre))
         if square > _LARGEST_SQUARE:  # Too far out for float32, so its bounds are minus infinity.
             out.terms[row], out.margins[row] = -np.inf, np.inf
             continue
@@ -82,7 +87,7 @@ def _quantise(
             whole = np.rint(scratch[column] * per_step)
             integers[row, column] = np.int32(whole)
             scratch[column] -= whole * step
-        shortfall = square * (t + _FLOAT32_ERROR) + (1 / t + 1) * _squared_length(scratch)
+        shortfall = square * (t + _FLOAT32_ERROR) + (1 / t + 1) * _squared_length(scratch, len(centre))
         out.steps[row], out.terms[row], out.margins[row] = step, square - shortfall, 2 * shortfall
 
 

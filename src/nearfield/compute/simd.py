@@ -209,6 +209,24 @@ def _absolute(_: Any, a: Any) -> Any:
     return a(a), lambda _, builder, __, values: _call(builder, "fabs", a, values)
 
 
+@_primitive
+def square_root(_: Any, a: Any) -> Any:
+    return a(a), lambda _, builder, __, values: _call(builder, "sqrt", a, values)
+
+
+@_primitive
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start fetching the cache line at a flat position. Any position is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), _I32(0), _I32(2), _I32(1)])
+
+    return types.void(array, types.intp), emit
+
+
 @overload(abs, strict=False)
 def _vector_abs(a: Any) -> Any:
     return (lambda a: _absolute(a)) if isinstance(a, VectorType) else None

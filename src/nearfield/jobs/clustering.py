@@ -139,7 +139,7 @@ def _choose(X: Array, seed: int, threads: int | None) -> tuple[str, Any]:
 
 
 def _choose_by_numbers(X: Array, encoder: Any, seed: int, threads: int | None) -> tuple[str, Any] | None:
-    """Any category splits the rows cleanly, which is no news. So where the numbers form clusters, they set the count."""
+    """Any category splits the rows cleanly, which is no news. Where the numbers form clusters, they set the count."""
     numbers = [place.start for use, place in encoder._parts() if use.kind != "category"]
     if 0 < len(numbers) < X.shape[1]:
         method, model = _choose(X[sample_rows(len(X), _TRIAL_ROWS)][:, numbers], seed, threads)
