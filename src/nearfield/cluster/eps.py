@@ -14,6 +14,7 @@ from nearfield.search.metrics import BuiltIn
 
 _QUANTILES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.995, 1]
 _REFINEMENTS = 3
+_MOST_WIDENINGS = 60
 
 
 def sample_size(index: Index) -> int:
@@ -69,7 +70,9 @@ def _smallest_gap(sample: Index) -> float:
 def _for_one_cluster(index: Index, radii: Array, least: float, weights: Array | None) -> float:
     """Wide enough for nearly all rows, and then until chance clusters in the tails have joined."""
     eps = float(np.quantile(radii, 0.98))
-    while label_regions(index, eps, least, weights)[0].max() > 0:
+    for _ in range(_MOST_WIDENINGS):  # Rows between which no distance is known never join.
+        if label_regions(index, eps, least, weights)[0].max() <= 0:
+            break
         eps *= 1.5
     return eps
 
