@@ -79,11 +79,11 @@ def _formats(examples: list[str]) -> list[str]:
     """The format that the examples suggest, and the other orders of its parts."""
     try:
         found = fastdateinfer.infer_format(examples)
-        pd.to_datetime(examples[:1], format=found, errors="coerce")
+        if not (re.search("%[Yy]", found) and re.search("%[mbB]", found)):
+            return [ISO]
+        pd.to_datetime(examples[:1], format=found, errors="coerce")  # Raises on a format that pandas cannot use.
     except (ValueError, re.error):  # The examples may contradict each other.
         return _formats(examples[:1]) if len(examples) > 1 else [ISO]
-    if not (re.search("%[Yy]", found) and re.search("%[mbB]", found)):
-        return [ISO]
     if re.search("%[Yy].*%m", found) or not ("%d" in found and "%m" in found):
         return [found]
     swapped = re.sub("%[dm]", lambda code: "%m" if code[0] == "%d" else "%d", found)
