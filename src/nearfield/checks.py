@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 State = dict[str, Any]
+LARGEST_VALUE = 1e150  # Squares of larger values overflow.
 
 
 def check_count(value: Any, name: str) -> int:

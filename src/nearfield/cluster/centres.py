@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from nearfield.checks import State, saved_array
+from nearfield.checks import LARGEST_VALUE, State, saved_array
 from nearfield.cluster.assignment import Assignment
 from nearfield.compute.arrays import Array, spans
 from nearfield.compute.threads import run, thread_count
 from nearfield.search.estimator import validate_rows
-from nearfield.search.rows import LARGEST_VALUE, canonical, check_values, dense
+from nearfield.search.rows import canonical, check_values, dense
 
 _MAX_DENSE_CELLS = 2**28
 
@@ -49,9 +49,9 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     n_features_in_: int
     n_jobs: int | None
 
-    def _assign(self, X: Any, weights: Array | None = None) -> Assignment:
+    def _assign(self, X: Any) -> Assignment:
         check_is_fitted(self, "cluster_centers_")
-        return nearest_centres(dense_rows(self, X, reset=False), self.cluster_centers_, self.n_jobs, weights)
+        return nearest_centres(dense_rows(self, X, reset=False), self.cluster_centers_, self.n_jobs)
 
     def predict(self, X: Any) -> Array:
         """The number of each row's nearest centre."""

@@ -8,7 +8,6 @@ from nearfield.cluster.grids import off_the_grid
 from nearfield.cluster.labels import label_regions
 from nearfield.cluster.peaks import find_hills
 from nearfield.compute.arrays import Array, sample_rows
-from nearfield.search.duplicates import group_rows
 from nearfield.search.index import Index
 from nearfield.search.metrics import BuiltIn
 
@@ -31,7 +30,7 @@ def hills_of(sample: Index) -> Array:
     """Each row's hill. Copies of a row count once."""
     if type(sample.metric) is BuiltIn and isinstance(sample.points, np.ndarray):
         sample = Index(off_the_grid(sample.points), sample.metric, n_jobs=sample.n_jobs)
-    firsts, groups = group_rows(sample.points) if isinstance(sample.metric, BuiltIn) else (np.arange(len(sample)),) * 2
+    firsts, groups = sample.equal_rows()
     # With fewer neighbours than this, chance gaps cut the rows apart, above all on a line.
     k = max(usual_k(len(firsts)), min(16 if sample.points.shape[1] == 1 else 8, len(firsts) // 3))
     if len(firsts) <= k:  # Too few places for a density, so those that are filled many times are the peaks.
@@ -63,8 +62,8 @@ def choose_eps(index: Index, least: float | None, weights: Array | None) -> tupl
 def _smallest_gap(sample: Index) -> float:
     if not isinstance(sample.metric, BuiltIn):
         return 1e-9
-    distinct = sample.subset(group_rows(sample.points)[0])
-    return float(distinct.nearest(1)[0].min()) or 1e-9 if len(distinct) > 1 else 2.0
+    distinct = sample.subset(sample.equal_rows()[0])
+    return (float(distinct.nearest(1)[0].min()) or 1e-9) if len(distinct) > 1 else 2.0
 
 
 def _for_one_cluster(index: Index, radii: Array, least: float, weights: Array | None) -> float:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array
 
 from nearfield.checks import State, check_choice, check_count, check_positive, saved_array
 from nearfield.cluster.assignment import Assignment
-from nearfield.cluster.centres import CentreModel, dense_rows, generator
+from nearfield.cluster.centres import CentreModel, dense_rows, generator, nearest_centres
 from nearfield.cluster.count import choose_count
 from nearfield.cluster.lloyd import Fit, escape, lloyd, seed_centres
 from nearfield.compute.arrays import Array, frozen, sample_rows
@@ -143,8 +143,7 @@ class KMeans(CentreModel):
         if not hasattr(self, "cluster_centers_"):
             return self.fit(X, sample_weight=sample_weight)
         X = dense_rows(self, X, reset=False)
-        rows = Assignment(X, check_weights(sample_weight, len(X)), self.n_clusters_, thread_count(self.n_jobs))
-        rows.update(self.cluster_centers_)
+        rows = nearest_centres(X, self.cluster_centers_, self.n_jobs, check_weights(sample_weight, len(X)))
         sums, weights = rows.totals()
         pulls = sums - weights[:, None] * (self.cluster_centers_ - rows.origin)
         centres = self.cluster_centers_ + pulls / np.maximum(self._weights + weights, 1e-300)[:, None]

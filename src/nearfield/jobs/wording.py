@@ -48,10 +48,11 @@ def cluster_profiles(encoder: TableEncoder, X: Array, labels: Array, most: int) 
     clustered = X[members[:: 1 + len(members) // 200_000]] if len(members) else X  # Far noise would swamp the spread.
     overall, spread = clustered.mean(axis=0), np.maximum(clustered.std(axis=0), 1e-300)
     profiles: list[dict[str, Any]] = [{"cluster": int(label), "size": int(sizes[label])} for label in order]
+    parts = encoder._parts()
     for profile, total in zip(profiles, totals, strict=False):
         mean = total / profile["size"]
         shifts = (mean - overall) / spread
-        traits = [_trait(use, mean[place], overall[place], shifts[place]) for use, place in encoder._parts()]
+        traits = [_trait(use, mean[place], overall[place], shifts[place]) for use, place in parts]
         profile["traits"] = [
             text for shift, text in sorted(traits, reverse=True)[:_MOST_COLUMNS] if shift >= _LEAST_SHIFT
         ]

@@ -23,9 +23,7 @@ from nearfield.compute.jit import kernel
 from nearfield.compute.threads import run, thread_count
 from nearfield.search.backend import Rows
 from nearfield.search.block import Block, cut_lists
-from nearfield.search.duplicates import group_rows
 from nearfield.search.index import Index, too_few_distances
-from nearfield.search.metrics import BuiltIn
 from nearfield.search.rows import varying_columns
 
 _SPARE_PAIRS = 64  # Tied neighbours that are kept for the average query, beyond 2k.
@@ -143,7 +141,7 @@ def _weighted_means(
 
 def fit_density(index: Index, k: int) -> tuple[Density, Index, Array]:
     """The model, the index of its locations, and each row's LOF."""
-    rows, location_of = group_rows(index.points) if isinstance(index.metric, BuiltIn) else (np.arange(len(index)),) * 2
+    rows, location_of = index.equal_rows()
     columns = varying_columns(index.points)
     sizes = index.metric.sizes(index.points, columns)[rows]
     usual_size = float(np.median(sizes))

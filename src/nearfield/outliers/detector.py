@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nearfield.checks import State, check_positive, saved_array
+from nearfield.checks import LARGEST_VALUE, State, check_positive, saved_array
 from nearfield.cluster.centres import dense_rows, generator
 from nearfield.cluster.grids import grid_steps
 from nearfield.compute.arrays import Array, frozen, spans
@@ -15,7 +15,6 @@ from nearfield.outliers.density import fit_density, score_new
 from nearfield.outliers.knn import KNNOutlierDetector
 from nearfield.search.index import Index
 from nearfield.search.metrics import resolve
-from nearfield.search.rows import LARGEST_VALUE
 
 _WIDE_SAMPLE = 1000
 _GROUP_SHARE = 0.05  # A group of outliers up to this share of the rows does not hide itself.
@@ -75,10 +74,8 @@ class OutlierDetector(Detector, BaseEstimator):
         k = min(max(round(_GROUP_SHARE * len(wide)), 3), max(len(wide) // 2, 1))
         self._views = [KNNOutlierDetector(k, n_jobs=self.n_jobs).fit(wide / spread) for spread in self._spreads]
         # Rows one step of a grid apart are as close as two different rows can be.
-        graded = _graded_columns(wide)
-        self._floors = [
-            float((grid_steps(wide) / spread)[graded].min()) if graded.any() else 0.0 for spread in self._spreads
-        ]
+        graded, steps = _graded_columns(wide), grid_steps(wide)
+        self._floors = [float((steps / spread)[graded].min()) if graded.any() else 0.0 for spread in self._spreads]
         self._units = [
             _usual(np.hypot(view.outlier_scores_, floor)) for view, floor in zip(self._views, self._floors, strict=True)
         ]
@@ -175,7 +172,7 @@ class OutlierDetector(Detector, BaseEstimator):
 def _spreads(sample: Array) -> Array:
     """Each column's distance between quartiles, and its range.
 
-    Where the quartiles are equal, the usual distance of the other values from them stands in.
+    Where the quartiles are equal, the distance within which nine tenths of the other values lie stands in.
     """
     low, first, third, high = np.quantile(sample, [0, 0.25, 0.75, 1], axis=0, method="nearest")
     rounding = 1e-12 * np.maximum(np.abs(first), np.abs(third)) + 1e-100

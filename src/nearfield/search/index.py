@@ -12,6 +12,7 @@ from nearfield.compute.threads import run, thread_count
 from nearfield.search.backend import Backend, Rows
 from nearfield.search.block import Block, Visitor, Widener, copy_heads, drop_own_rows, runs, starts_of
 from nearfield.search.choice import choose_backend
+from nearfield.search.duplicates import group_rows
 from nearfield.search.metrics import BuiltIn, Metric, Precomputed, Sphere
 from nearfield.search.rows import dense, kernel_rows, measure, subset, take
 from nearfield.search.shortlist import ROW_MASK
@@ -61,6 +62,10 @@ class Index:
             part.points = part.points[:, rows]
             part._columns = rows if self._columns is None else self._columns[rows]
         return part
+
+    def equal_rows(self) -> tuple[Array, Array]:
+        """As `group_rows`. Only built-in metrics are known to put equal rows together, so with others each is alone."""
+        return group_rows(self.points) if isinstance(self.metric, BuiltIn) else (np.arange(len(self)),) * 2
 
     def prepare(self, X: Rows | None) -> Rows | None:
         """Check new rows and turn them into queries."""

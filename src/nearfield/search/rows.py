@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearfield.checks import LARGEST_VALUE
 from nearfield.compute.arrays import Array, frozen, spans
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.threads import checkpoint
@@ -13,7 +14,6 @@ from nearfield.search.backend import Rows
 from nearfield.search.block import Block
 from nearfield.search.distances import Formula, SparseRows, distance
 
-LARGEST_VALUE = 1e150  # Squares of larger values overflow.
 _CALL_WORK = 2**22  # Coordinates compared in one kernel call.
 
 

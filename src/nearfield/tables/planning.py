@@ -20,7 +20,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|row|unname
 _FEW_VALUES = 10  # So few different values are categories, even if each occurs once.
 _RARE_SHARE = 0.001
 _LONG_NUMBER = 1e15
-_SENTENCE_WORDS = 4
+_SENTENCE_WORDS = 5
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Planner:
         if distinct + bool(profile.gaps) < 2:
             return "constant" if distinct else "empty"
         length = pc.mean(pc.count_substring(profile.words[:1000], " ")).as_py() + 1
-        is_prose = length >= _SENTENCE_WORDS + 1 and distinct > 2 and np.mean(profile.counts == 1) >= 0.3
+        is_prose = length >= _SENTENCE_WORDS and distinct > 2 and np.mean(profile.counts == 1) >= 0.3
         if is_prose:
             return "free text"
         if (distinct > _FEW_VALUES or named_as_id) and (

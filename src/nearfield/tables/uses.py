@@ -104,9 +104,10 @@ class Category:
 
     def read(self, series: pd.Series, missing: Sequence[str]) -> Array:
         """Each row's feature, or -1 for none. A word that training never saw counts as a rare one."""
-        text, words = as_words(to_arrow(series)), pa.array(self.words, pa.large_string())
+        column = to_arrow(series)
+        text, words = as_words(column), pa.array(self.words, pa.large_string())
         codes = pc.index_in(text, words)
-        if not is_text(to_arrow(series)) or codes.null_count:
+        if not is_text(column) or codes.null_count:
             spelled = spelled_words(series)
             codes = codes if spelled is None else pc.coalesce(pc.index_in(spelled, words), codes)
         if codes.null_count:

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearfield.checks import LARGEST_VALUE
 from nearfield.compute.arrays import Array
 from nearfield.tables.cells import (
     NUMBER_MARKERS,
@@ -26,8 +27,6 @@ from nearfield.tables.dates import ISO, fits_format, parse_dates
 from nearfield.tables.infer import Inferred, infer, read_numbers, stray_problem, strays_of, without_markers
 from nearfield.tables.numbers import EITHER, decimal_mark
 from nearfield.tables.origin import as_written, origin_of
-
-_LARGEST = 1e150  # Squares of larger values overflow.
 
 
 def is_number(column: Column) -> bool:
@@ -94,8 +93,8 @@ def as_numbers(column: Column, name: str, missing: Sequence[str] = ()) -> Array:
         text = _filled_text(column, missing)
         column = _without_strays(name, "numbers", text, read_numbers(text, _decimal(text)))
     values = without_markers(column.cast(pa.float64(), safe=False), missing).to_numpy(zero_copy_only=False)
-    if np.fmax.reduce(values, initial=0) > _LARGEST or np.fmin.reduce(values, initial=0) < -_LARGEST:
-        cells = describe_cells(column.cast(pa.string()), np.abs(values) > _LARGEST)
+    if np.fmax.reduce(values, initial=0) > LARGEST_VALUE or np.fmin.reduce(values, initial=0) < -LARGEST_VALUE:
+        cells = describe_cells(column.cast(pa.string()), np.abs(values) > LARGEST_VALUE)
         raise ValueError(f"Column {name!r} is infinite or too large to use: {cells}. Correct them, or use --missing.")
     return values
 
