@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.datasets import make_blobs
+from sklearn.datasets import make_blobs, make_classification
 
 FOLDER = Path(os.environ.get("NEARFIELD_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
@@ -50,3 +50,29 @@ def mnist():
 def labelled(name):
     """A clustering benchmark, with -1 for noise."""
     return np.loadtxt(FOLDER / f"clusters/{name}.data.gz"), np.loadtxt(FOLDER / f"clusters/{name}.labels0.gz", int) - 1
+
+
+def _standardised(X):
+    X = np.asarray(X, float)
+    return np.ascontiguousarray((X - X.mean(axis=0)) / X.std(axis=0))
+
+
+def noisy_classes(rows, columns=32):
+    X, y = make_classification(rows, columns, n_informative=columns // 2, flip_y=0.1, random_state=0)
+    return _standardised(X), y
+
+
+def adult():
+    table = pd.read_csv(FOLDER / "tables/adult-train.csv.gz", header=None)
+    numbers, words = table.select_dtypes("number"), table.iloc[:, :-1].select_dtypes(exclude="number")
+    return np.ascontiguousarray(np.c_[_standardised(numbers), pd.get_dummies(words)], float), table[14].factorize()[0]
+
+
+def letter():
+    table = pd.read_csv(FOLDER / "tables/letter-recognition.data")
+    return _standardised(table.iloc[:, 1:]), table.iloc[:, 0].factorize()[0]
+
+
+def mnist_digits():
+    with gzip.open(FOLDER / "vectors/t10k-labels-idx1-ubyte.gz") as file:
+        return mnist().astype(float) / 255, np.frombuffer(file.read(), np.uint8, offset=8).astype(int)

@@ -17,10 +17,16 @@ if TYPE_CHECKING:
     from nearfield.outliers.detector import OutlierDetector as OutlierDetector
     from nearfield.outliers.knn import KNNOutlierDetector as KNNOutlierDetector
     from nearfield.outliers.lof import LocalOutlierFactor as LocalOutlierFactor
+    from nearfield.rbf.network import RBFNetworkClassifier as RBFNetworkClassifier
+    from nearfield.rbf.network import RBFNetworkRegressor as RBFNetworkRegressor
+    from nearfield.rbf.one_class import OneClassSVM as OneClassSVM
+    from nearfield.rbf.svc import SVC as SVC
+    from nearfield.rbf.svm import SVR as SVR
     from nearfield.store.models import load as load
     from nearfield.store.models import save as save
     from nearfield.tables.encoder import TableEncoder as TableEncoder
     from nearfield.tables.read import read_table as read_table
+    from nearfield.tables.shaper import FeatureShaper as FeatureShaper
     from nearfield.tables.write import write_table as write_table
 
 __version__ = "0.1.0"

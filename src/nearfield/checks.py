@@ -21,6 +21,13 @@ def check_positive(value: Any, name: str, allow_zero: bool = False) -> float:
     return float(value)
 
 
+def check_finite(value: Any, name: str, allow_zero: bool = False) -> float:
+    """A positive number that is also far from overflowing."""
+    if check_positive(value, name, allow_zero) > LARGEST_VALUE:
+        raise ValueError(f"{name} must be at most {LARGEST_VALUE:g}, but is {value!r}.")
+    return float(value)
+
+
 def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}.")

@@ -3,6 +3,7 @@
 MODELS = {
     "CBLOF": "nearfield.outliers.cblof",
     "DBSCAN": "nearfield.cluster.dbscan",
+    "FeatureShaper": "nearfield.tables.shaper",
     "KMeans": "nearfield.cluster.kmeans",
     "KNNOutlierDetector": "nearfield.outliers.knn",
     "KNeighborsClassifier": "nearfield.neighbors.classifier",
@@ -10,7 +11,12 @@ MODELS = {
     "LocalOutlierFactor": "nearfield.outliers.lof",
     "NearestNeighbors": "nearfield.neighbors.nearest",
     "OPTICS": "nearfield.cluster.optics",
+    "OneClassSVM": "nearfield.rbf.one_class",
     "OutlierDetector": "nearfield.outliers.detector",
+    "RBFNetworkClassifier": "nearfield.rbf.network",
+    "RBFNetworkRegressor": "nearfield.rbf.network",
+    "SVC": "nearfield.rbf.svc",
+    "SVR": "nearfield.rbf.svm",
     "SelfOrganizingMap": "nearfield.cluster.som",
     "TableEncoder": "nearfield.tables.encoder",
 }

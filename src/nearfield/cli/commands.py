@@ -33,7 +33,7 @@ def outliers(
     reading: Reading,
     choosing: Choosing,
     method: Annotated[
-        str | None, typer.Option(help="auto, lof, knn or cblof. By default auto, or lof with -k or --metric.")
+        str | None, typer.Option(help="auto, lof, knn, cblof or ocsvm. By default auto, or lof with -k or --metric.")
     ] = None,
     k: Annotated[
         int | None, typer.Option("-k", help="Neighbours for lof (20) and knn (5), clusters for cblof (8).")
@@ -75,6 +75,38 @@ def _on_one_table(
         return getattr(nearfield.jobs, name)(table, **own, **choosing.arguments(table.columns), **common)
 
     execute(job, run, files)
+
+
+def _add_learning(name: str, text: str, example: str) -> None:
+    @app.command(name, help=text, epilog=f"Example: nearfield {name} {example}")
+    @grouped
+    def learn(
+        files: Files,
+        run: Run,
+        reading: Reading,
+        choosing: Choosing,
+        target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.", show_default=False)],
+        method: Annotated[str, typer.Option(help="knn, rbf or svm. auto compares the three.")] = "auto",
+        test: Annotated[str | None, typer.Option(metavar="FILE", help="Score and predict these rows instead.")] = None,
+    ) -> None:
+        def job(**common: Any) -> Any:
+            table, other = read(files, reading, run), None if test is None else read([test], reading, run)
+            chosen = choosing.arguments(table.columns)
+            return getattr(nearfield.jobs, name)(table, target, method=method, test=other, **chosen, **common)
+
+        execute(job, run, [*files, test] if test else files)
+
+
+_add_learning(
+    "classify",
+    "Learn a column of labels, score that on unseen rows, and add prediction and confidence to each row.",
+    "wine.csv --target cultivar --save wine.nf",
+)
+_add_learning(
+    "regress",
+    "Learn a column of numbers, score that on unseen rows, and add prediction to each row.",
+    "houses.csv --target price -o priced.csv",
+)
 
 
 @app.command(epilog="Example: nearfield neighbors wine.csv -k 3 -o pairs.csv")

@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 
 import nearfield
 from nearfield.cli.options import Reading, Run
-from nearfield.cli.terminal import printable, show
+from nearfield.cli.terminal import printable, progress_bar, show
+from nearfield.compute.progress import listening
 from nearfield.files import FilePath, check_output
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
@@ -31,7 +32,9 @@ def read(files: list[str], reading: Reading, run: Run) -> Any:
 def execute(job: Callable[..., Any], run: Run, inputs: Sequence[FilePath]) -> None:
     try:
         _check_outputs(run, inputs)
-        _deliver(_in_background(lambda: job(seed=run.seed, threads=run.threads)), run)
+        with progress_bar() as listener:
+            result = _in_background(listening(listener)(lambda: job(seed=run.seed, threads=run.threads)))
+        _deliver(result, run)
     except KeyboardInterrupt:
         _leave(INTERRUPTED, "Interrupted.")
     except BrokenPipeError:

@@ -1,7 +1,11 @@
 """Prints a summary for a person. The user's text is shown as text: no markup, no escape sequences."""
 
+import sys
+import time
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 _MOST_NAMES = 12
@@ -25,11 +29,41 @@ def show(summary: dict[str, Any], highlights: Any, stream: TextIO, is_written: b
         )
 
     say(summary["headline"], "bold")
-    for block in (_table(highlights, console.width), _uses(summary["columns"]), _notes(summary, is_written)):
+    findings = summary.get("findings", [])
+    for block in (findings, _table(highlights, console.width), _uses(summary["columns"]), _notes(summary, is_written)):
         if block:
             say("")
         for line in block:
             say(line)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None] | None]:
+    """A listener that draws on standard error, if that is a terminal and the work has lasted a second."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar, start = (
+        Progress(
+            *Progress.get_default_columns()[:3], console=Console(stderr=True), transient=True, redirect_stdout=False
+        ),
+        time.monotonic(),
+    )
+    task = bar.add_task("", total=1)
+
+    def listen(name: str, share: float) -> None:
+        bar.update(task, description=name, completed=min(share, 0.999))
+        if time.monotonic() > start + 1:
+            bar.start()
+
+    try:
+        yield listen
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 def _cell(value: Any) -> str:

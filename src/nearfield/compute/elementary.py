@@ -1,19 +1,20 @@
-"""Elementary functions of float64 vectors, which Numba and LLVM would compute one lane at a time."""
+"""Elementary functions of vectors, which Numba and LLVM would compute one lane at a time."""
 
 import math
 import operator
 from typing import Any
 
+from numba import types
 from numba.extending import overload
 
 from nearfield.compute.jit import inline
 from nearfield.compute.simd import Vector, VectorType, fma, from_bits, splat, to_bits
 
+LOG2_E = 1 / math.log(2)
 POWER_ERROR = 1e-9  # Relative, for each unit of the exponent above 1, wherever the result is a normal number.
 
 _ROUNDER = 1.5 * 2.0**52  # Adding this rounds to an integer, and leaves that integer in the low bits.
 _LOG_SERIES = tuple(2 / math.log(2) / odd for odd in range(13, 0, -2))
-_EXP_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(9, -1, -1))
 
 
 @inline
@@ -26,7 +27,7 @@ def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
 
 @inline
 def log2(x: Vector) -> Vector:
-    """For x > 0. With x = m 2^e and m within a factor sqrt(2) of 1, ln m = 2 atanh((m - 1) / (m + 1))."""
+    """For float64 x > 0. With x = m 2^e and m within a factor sqrt(2) of 1, ln m = 2 atanh((m - 1) / (m + 1))."""
     exponent = (to_bits(x) - to_bits(math.sqrt(0.5))) >> 52
     mantissa = from_bits(to_bits(x) - (exponent << 52))
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
@@ -34,12 +35,34 @@ def log2(x: Vector) -> Vector:
     return fma(_polynomial(ratio * ratio, _LOG_SERIES), ratio, whole)
 
 
-@inline
 def exp2(x: Vector) -> Vector:
-    """2^x. Results below the normal numbers are 0, and those above 2^1023.5 are infinite."""
-    x = min(max(x, -1023.0), 1024.0)
-    rounded = x + _ROUNDER
-    return _polynomial(x - (rounded - _ROUNDER), _EXP_SERIES) * from_bits((to_bits(rounded) + 1023) << 52)
+    """2^x, to about an ulp. Results below the normal numbers are 0, and those near the largest are infinite."""
+    raise TypeError("exp2 is for kernels.")
+
+
+@overload(exp2, jit_options={"forceinline": True}, strict=False)
+def _vector_exp2(x: Any) -> Any:
+    bits, bias, degree = (52, 1023, 12) if x.dtype == types.float64 else (23, 127, 6)
+    rounder = 1.5 * 2.0**bits + bias  # The low bits of a sum with this are the biased exponent.
+    series = tuple(math.log(2) ** n / math.factorial(n) for n in range(degree, -1, -1))
+
+    def compute(x: Vector) -> Vector:
+        x = min(max(x, -bias), bias + 1)
+        rounded = x + rounder
+        return _polynomial(x - (rounded - rounder), series) * from_bits(to_bits(rounded) << bits)
+
+    return compute
+
+
+@inline
+def sigmoid(x: Vector) -> Vector:
+    return splat(1.0, x) / (exp2(x * -LOG2_E) + 1.0)
+
+
+@inline
+def tanh(x: Vector) -> Vector:
+    """The error is about an ulp of 1, also near 0."""
+    return fma(sigmoid(x + x), 2.0, -1.0)
 
 
 @inline

@@ -15,6 +15,8 @@ from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")  # type: ignore[attr-defined]
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+# A wide vector takes 4 of AVX-512's 32 registers, or 2 of 16, so that seven fit at once.
+WIDE_BYTES = {64: 256, 32: 64, 16: 32}[REGISTER_BYTES]
 
 Vector = Any
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -58,15 +60,38 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Ve
     return builder.bitcast(builder.gep(array.data, [position]), context.get_value_type(vector).as_pointer())
 
 
+def _loading(vector: VectorType) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, vector), align=1)
+
+    return emit
+
+
 @_primitive
 def load(_: Any, array: Any, position: Any, lanes: Any) -> Any:
     """`lanes` values (a constant) from a flat position of a C-contiguous array."""
     vector = VectorType(array.dtype, lanes.literal_value)
+    return vector(array, types.intp, lanes), _loading(vector)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, vector), align=1)
 
-    return vector(array, types.intp, lanes), emit
+@_primitive
+def load_wide(_: Any, array: Any, position: Any) -> Any:
+    """As many values as fill WIDE_BYTES."""
+    vector = VectorType(array.dtype, WIDE_BYTES * 8 // array.dtype.bitwidth)
+    return vector(array, types.intp), _loading(vector)
+
+
+@_primitive
+def load_like(_: Any, array: Any, position: Any, like: Any) -> Any:
+    """As many values as the vector `like` has."""
+    vector = VectorType(array.dtype, like.lanes)
+    return vector(array, types.intp, like), _loading(vector)
+
+
+@_primitive
+def wide_lanes(_: Any, array: Any) -> Any:
+    """The number of values that `load_wide` takes from this array."""
+    return types.intp(array), lambda *_: _I64(WIDE_BYTES * 8 // array.dtype.bitwidth)
 
 
 @_primitive
@@ -127,16 +152,37 @@ def to_float32(_: Any, a: Any) -> Any:
 
 
 @_primitive
-def lane_sum(_: Any, a: Any) -> Any:
-    """The sum of the lanes, by halving. Their number must be a power of two."""
+def to_float64(_: Any, a: Any) -> Any:
+    """The values of a vector of floats."""
+    result = VectorType(types.float64, a.lanes)
+    return result(a), lambda context, builder, _, values: builder.fpext(values[0], context.get_value_type(result))
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = values[0]
-        while (half := vector.type.count // 2) > 0:
-            vector = builder.fadd(*(_shuffle(builder, vector, vector, range(at, at + half)) for at in (0, half)))
-        return builder.extract_element(vector, _I32(0))
 
-    return a.dtype(a), emit
+def _combine(builder: Any, name: str, is_float: bool, pair: Any) -> Any:
+    """`name` is an LLVM instruction, or the comparison that picks the left operand."""
+    if name in ("<", ">"):
+        return builder.select((builder.fcmp_ordered if is_float else builder.icmp_signed)(name, *pair), *pair)
+    return getattr(builder, name)(*pair)
+
+
+def _reducing(name: str) -> Any:
+    """Combines the lanes of a vector of floats, by halving. Their number must be a power of two."""
+
+    @_primitive
+    def reduce(_: Any, a: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vector = values[0]
+            while (half := vector.type.count // 2) > 0:
+                halves = [_shuffle(builder, vector, vector, range(at, at + half)) for at in (0, half)]
+                vector = _combine(builder, name, True, halves)
+            return builder.extract_element(vector, _I32(0))
+
+        return a.dtype(a), emit
+
+    return reduce
+
+
+lane_sum, lane_min, lane_max = _reducing("fadd"), _reducing("<"), _reducing(">")
 
 
 @_primitive
@@ -233,17 +279,14 @@ def _vector_abs(a: Any) -> Any:
 
 
 def _define(function: Any, on_floats: str, on_integers: str) -> None:
-    """Give vectors a binary function: an LLVM instruction, or the comparison that picks the left operand."""
+    """Give vectors a binary function."""
 
     @_primitive
     def apply(_: Any, a: Any, b: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pair = values[0], _as_vector(context, builder, values[1], b, a)
             is_float = isinstance(a.dtype, types.Float)
-            name = on_floats if is_float else on_integers
-            if name in ("<", ">"):
-                return builder.select((builder.fcmp_ordered if is_float else builder.icmp_signed)(name, *pair), *pair)
-            return getattr(builder, name)(*pair)
+            return _combine(builder, on_floats if is_float else on_integers, is_float, pair)
 
         return a(a, b), emit
 

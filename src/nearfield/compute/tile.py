@@ -1,30 +1,70 @@
-"""The register tile: inner products of a few rows with one panel, held in registers throughout.
+"""The register tile: a sum over the columns for each pair of a few rows and one panel, held in registers throughout.
 
-A panel is LANES rows stored column by column, so that one vector holds one column of all of them.
-A column is an int32 that holds two int16 coordinates.
+A panel is as many rows as a wide vector has lanes, stored column by column, so that one vector holds one column of all.
 """
 
-from nearfield.compute.arrays import Array
-from nearfield.compute.jit import inline
-from nearfield.compute.simd import REGISTER_BYTES, Vector, dot_pairs, load, splat
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nearfield.compute.arrays import Array, aligned
+from nearfield.compute.jit import inline, kernel
+from nearfield.compute.simd import WIDE_BYTES, Vector, dot_pairs, fma, load_wide, splat, wide_lanes
 
 ROWS = 6
-# ROWS sums and the panel's own vector must fit: 4 registers each of AVX-512's 32, or 2 each of 16.
-LANES = {64: 64, 32: 16, 16: 8}[REGISTER_BYTES]
+LANES = WIDE_BYTES // 4  # Of 32-bit values.
+
+
+def _summing(step: Any) -> Any:
+    @inline
+    def sums(panels: Array, panel: int, rows: Array, first: int) -> Vector:
+        """For each of ROWS rows from `first`, a vector of its sums with the rows of the panel."""
+        columns = panels.shape[1]
+        a = b = c = d = e = f = splat(0, load_wide(panels, 0))
+        row = max(first, 0)  # Tells the compiler that no index is negative.
+        for column in range(columns):
+            x = load_wide(panels, (panel * columns + column) * wide_lanes(panels))
+            a = step(x, rows[row, column], a)
+            b = step(x, rows[row + 1, column], b)
+            c = step(x, rows[row + 2, column], c)
+            d = step(x, rows[row + 3, column], d)
+            e = step(x, rows[row + 4, column], e)
+            f = step(x, rows[row + 5, column], f)
+        return a, b, c, d, e, f
+
+    return sums
 
 
 @inline
-def tile(panels: Array, panel: int, rows: Array, first: int) -> Vector:
-    """For each of ROWS rows from `first`, a vector of its inner products with the rows of the panel."""
-    columns = panels.shape[1]
-    a = b = c = d = e = f = splat(0, load(panels, 0, LANES))
-    row = max(first, 0)  # Tells the compiler that no index is negative.
-    for column in range(columns):
-        x = load(panels, (panel * columns + column) * LANES, LANES)
-        a = dot_pairs(x, rows[row, column], a)
-        b = dot_pairs(x, rows[row + 1, column], b)
-        c = dot_pairs(x, rows[row + 2, column], c)
-        d = dot_pairs(x, rows[row + 3, column], d)
-        e = dot_pairs(x, rows[row + 4, column], e)
-        f = dot_pairs(x, rows[row + 5, column], f)
-    return a, b, c, d, e, f
+def _add_square(x: Vector, y: float, total: Vector) -> Vector:
+    offset = x - y
+    return fma(offset, offset, total)
+
+
+tile = _summing(dot_pairs)  # Inner products. A column is an int32 that holds two int16 coordinates.
+float_tile = _summing(fma)
+distance_tile = _summing(_add_square)  # Squared distances.
+
+
+def lanes_of(dtype: DTypeLike) -> int:
+    return WIDE_BYTES // np.dtype(dtype).itemsize
+
+
+def to_panels(rows: Array) -> Array:
+    """C-ordered rows as panels. The last is filled up with zeros."""
+    lanes = lanes_of(rows.dtype)
+    panels = aligned((-(-len(rows) // lanes), rows.shape[1], lanes), rows.dtype)
+    _transpose(rows, panels)
+    return panels
+
+
+@kernel
+def _transpose(rows: Array, panels: Array) -> None:
+    lanes, columns = wide_lanes(panels), rows.shape[1]
+    for panel in range(len(panels)):
+        for start in range(0, columns, 32):  # So many columns of a panel stay in the first cache.
+            for lane in range(lanes):
+                row = panel * lanes + lane
+                for column in range(max(start, 0), min(start + 32, columns)):
+                    panels[panel, column, lane] = rows[row, column] if row < len(rows) else 0

@@ -1,9 +1,34 @@
-"""One function for each command: a table in, a `Result` out."""
+"""One function for each command: a table in, a `Result` out. Each is imported when it is first used."""
 
-from nearfield.jobs.clustering import cluster
-from nearfield.jobs.detecting import outliers
-from nearfield.jobs.predicting import predict
-from nearfield.jobs.result import Result
-from nearfield.jobs.searching import neighbors
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Result", "cluster", "neighbors", "outliers", "predict"]
+if TYPE_CHECKING:
+    from nearfield.jobs.clustering import cluster as cluster
+    from nearfield.jobs.detecting import outliers as outliers
+    from nearfield.jobs.learning import classify as classify
+    from nearfield.jobs.learning import regress as regress
+    from nearfield.jobs.predicting import predict as predict
+    from nearfield.jobs.result import Result as Result
+    from nearfield.jobs.searching import neighbors as neighbors
+
+_MODULES = {
+    "Result": "result",
+    "classify": "learning",
+    "cluster": "clustering",
+    "neighbors": "searching",
+    "outliers": "detecting",
+    "predict": "predicting",
+    "regress": "learning",
+}
+__all__ = [*_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'nearfield.jobs' has no attribute {name!r}")
+    return getattr(import_module(f"nearfield.jobs.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

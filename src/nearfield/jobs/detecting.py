@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 import nearfield
 from nearfield.checks import check_choice, check_count
 from nearfield.compute.arrays import Array
+from nearfield.detection import check_contamination
 from nearfield.jobs.common import (
     HIGHLIGHTS,
     Names,
@@ -24,7 +25,7 @@ from nearfield.jobs.result import Result
 from nearfield.jobs.wording import outlier_reasons
 from nearfield.tables.frames import with_answers
 
-_USUAL_K = {"auto": 1, "lof": 20, "knn": 5, "cblof": 8}
+_USUAL_K = {"auto": 1, "lof": 20, "knn": 5, "cblof": 8, "ocsvm": 1}
 
 
 def outliers(
@@ -59,8 +60,10 @@ def outliers(
     )
     scores = model.fit(X).outlier_scores_
     if top is not None:
-        model.offset_ = -float(np.sort(scores)[-top - 1]) if top < len(scores) else np.finfo(float).tiny
-    facts: Any = {"method": method} | ({} if method == "auto" else {"k": k, "metric": metric})
+        model.offset_ = -float(np.sort(scores)[-top - 1] if top < len(scores) else np.nextafter(scores.min(), -np.inf))
+    elif method == "ocsvm":
+        model.offset_ = _lowest_density(-scores, contamination)
+    facts: Any = {"method": method} | ({} if method in ("auto", "ocsvm") else {"k": k, "metric": metric})
     return flag_rows(
         "outliers", frame, X, scores, Pipeline([("encoder", encoder), ("model", model)]), encoder, notes, top, **facts
     )
@@ -76,7 +79,9 @@ def _check_options(method: str, k: Any, metric: str, scale: Any, contamination: 
         raise ValueError(
             "The default method chooses its own neighbours and scaling. For -k or --scale, use --method lof."
         )
-    if method in ("auto", "cblof") and metric != "euclidean":
+    if method == "ocsvm" and k is not None:
+        raise ValueError("--method ocsvm takes no -k.")
+    if method in ("auto", "cblof", "ocsvm") and metric != "euclidean":
         raise ValueError("--metric needs --method lof or --method knn.")
 
 
@@ -87,7 +92,18 @@ def _detector(method: str, k: int, metric: str, seed: int, **options: Any) -> An
         return nearfield.KNNOutlierDetector(k, metric=metric, **options)
     if method == "cblof":
         return nearfield.CBLOF(k, random_state=seed, **options)
+    if method == "ocsvm":
+        return nearfield.OneClassSVM(n_jobs=options["n_jobs"])
     return nearfield.OutlierDetector(random_state=seed, **options)
+
+
+def _lowest_density(densities: Array, contamination: float | None) -> float:
+    """A small nu puts the outliers on the boundary, where all score alike. So nu is 0.5, and the cut is made here."""
+    if contamination is not None:
+        check_contamination(contamination)
+        return float(np.percentile(densities, 100 * contamination))
+    low, high = np.percentile(densities, [25, 75])
+    return float(low * min((low / high) ** 3, 0.5))
 
 
 def _highest(scores: Array, count: int) -> Array:

@@ -23,7 +23,8 @@ from nearfield.tables.values import as_numbers
 def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None) -> Result:
     """Apply a model, or the model file at a path, to the rows of a table.
 
-    A detector adds `outlier_score` and `is_outlier`, a regressor `prediction`, and a classifier `confidence` too.
+    A detector adds `outlier_score` and `is_outlier`, a regressor `prediction`, and a classifier `confidence` too
+    if it has probabilities.
     A clustering adds `cluster`.
     `NearestNeighbors` lists neighbours, and an encoder alone adds its features.
     """
@@ -36,8 +37,8 @@ def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None
     X, facts = _features(steps, frame), {"method": type(last).__name__}
     if is_outlier_detector(last):
         return flag_rows("predict", frame, X, last._score(X), model, encoder, [], None, **facts)
-    if is_classifier(last) or is_regressor(last) or is_clusterer(last) or last is encoder:
-        result, names = with_answers(frame, _answers(last, X))
+    if is_classifier(last) or is_regressor(last) or is_clusterer(last) or hasattr(last, "transform"):
+        result, names = with_answers(frame, answers_of(last, X))
         headline = f"Applied {facts['method']} to {len(frame):,} rows."
         summary = summarise("predict", headline, frame, encoder, renamings(names), added=list(names.values()), **facts)
         top = result.head(HIGHLIGHTS)[[*names.values(), *frame.columns]]
@@ -70,12 +71,13 @@ def _named(X: Any, step: Any) -> Any:
     return pd.DataFrame(np.asarray(X), columns=step.feature_names_in_) if hasattr(step, "feature_names_in_") else X
 
 
-def _answers(model: Any, X: Any) -> dict[str, Any]:
-    if isinstance(model, TableEncoder):
-        return dict(zip(model.get_feature_names_out(), X.T, strict=True))
+def answers_of(model: Any, X: Any) -> dict[str, Any]:
+    if isinstance(model, TableEncoder | nearfield.FeatureShaper):
+        features = X if isinstance(model, TableEncoder) else np.asarray(model.transform(X))
+        return dict(zip(model.get_feature_names_out(), features.T, strict=True))
     if is_clusterer(model):
         return {"cluster": model.assign(X) if hasattr(model, "assign") else model.predict(X)}
-    if is_regressor(model):
+    if not hasattr(model, "predict_proba"):
         found = {"prediction": list(model.predict(X).reshape(len(X), -1).T)}
     else:
         shares, classes = model.predict_proba(X), model.classes_

@@ -11,7 +11,7 @@ from nearfield.checks import State, check_count, check_positive, saved_array
 from nearfield.cluster.centres import dense_rows, nearest_centres, saved_centres
 from nearfield.cluster.kmeans import KMeans
 from nearfield.compute.arrays import Array
-from nearfield.outliers.base import Detector
+from nearfield.detection import Detector, check_contamination
 
 
 class CBLOF(Detector, BaseEstimator):
@@ -57,7 +57,7 @@ class CBLOF(Detector, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster and score the rows of X."""
-        self._check_contamination()
+        check_contamination(self.contamination)
         if not (isinstance(self.alpha, Real) and 0 < self.alpha <= 1):
             raise ValueError(f"alpha must be a share above 0 and up to 1, but is {self.alpha!r}.")
         rows = dense_rows(self, X, reset=True)

@@ -10,7 +10,7 @@ from nearfield.checks import LARGEST_VALUE, State, check_positive, saved_array
 from nearfield.cluster.centres import dense_rows, generator
 from nearfield.cluster.grids import grid_steps
 from nearfield.compute.arrays import Array, frozen, spans
-from nearfield.outliers.base import Detector
+from nearfield.detection import Detector, check_contamination
 from nearfield.outliers.density import fit_density, score_new
 from nearfield.outliers.knn import KNNOutlierDetector
 from nearfield.search.index import Index
@@ -56,7 +56,7 @@ class OutlierDetector(Detector, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the rows of X."""
-        self._check_contamination()
+        check_contamination(self.contamination)
         X = dense_rows(self, X, reset=True)
         if len(X) < 2:
             raise ValueError("Distances to other rows need at least 2 rows, but X has 1 sample.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfield.checks import State, check_choice, check_count
 from nearfield.compute.arrays import Array
-from nearfield.outliers.base import Detector, usable_k
+from nearfield.detection import Detector, check_contamination, usable_k
 from nearfield.search.backend import Rows
 from nearfield.search.block import Block
 from nearfield.search.estimator import NeighborsEstimator
@@ -63,7 +63,7 @@ class KNNOutlierDetector(Detector, NeighborsEstimator):
         """Score the rows of X. They are not copied, so do not change them afterwards."""
         k = check_count(self.n_neighbors, "n_neighbors")
         check_choice(self.method, "method", tuple(_SUMMARIES))
-        self._check_contamination()
+        check_contamination(self.contamination)
         self._fit_index(self._validate(X, reset=True), k)
         if self.n_samples_fit_ < 2:
             raise ValueError("Distances to other rows need at least 2 rows, but X has 1 sample.")

@@ -7,7 +7,7 @@ from sklearn.utils.metaestimators import available_if
 
 from nearfield.checks import State, check_choice, check_count
 from nearfield.compute.arrays import Array
-from nearfield.outliers.base import Detector, usable_k
+from nearfield.detection import Detector, check_contamination, usable_k
 from nearfield.outliers.density import Density, fit_density, score_new
 from nearfield.search.estimator import NeighborsEstimator
 
@@ -75,7 +75,7 @@ class LocalOutlierFactor(Detector, NeighborsEstimator):
         """Score the rows of X. They are not copied, so do not change them afterwards."""
         k = check_count(self.n_neighbors, "n_neighbors")
         check_choice(self.novelty, "novelty", (False, True))
-        self._check_contamination()
+        check_contamination(self.contamination)
         self._fit_index(self._validate(X, reset=True), k)
         self.n_neighbors_ = usable_k(k, self.n_samples_fit_)
         self._density, self._locations, scores = fit_density(self._index, self.n_neighbors_)

@@ -47,6 +47,8 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"tuple": _pack(list(value), arrays)}
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {"dict": {key: _pack(item, arrays) for key, item in value.items()}}
+    if isinstance(value, dict):
+        return {"items": _pack([list(pair) for pair in value.items()], arrays)}
     if sparse.issparse(value):
         rows = value.tocsr()
         return {"csr": _pack([rows.data, rows.indices, rows.indptr, rows.shape], arrays)}
@@ -113,6 +115,7 @@ def _csr(parts: list[Any]) -> Any:
 _KINDS: dict[str, Any] = {
     "float": float,
     "tuple": tuple,
+    "items": dict,
     "csr": _csr,
     "objects": lambda items: np.fromiter(items, object, len(items)),
     "strings": lambda items: np.array(items, str),

@@ -29,11 +29,6 @@ class Detector(OutlierMixin, ABC):
         low, high = np.percentile(self.outlier_scores_, [25, 75])
         return float(high + 3 * (high - low)) * (1 + 1e-9)  # On a regular grid, rounding must not decide.
 
-    def _check_contamination(self) -> None:
-        share = self.contamination
-        if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 0.5):
-            raise ValueError(f"contamination must be 'auto', or a share above 0 and up to 0.5, but is {share!r}.")
-
     def _set_scores(self, scores: Array) -> None:
         self.outlier_scores_ = scores
         if self.contamination == "auto":
@@ -48,9 +43,9 @@ class Detector(OutlierMixin, ABC):
         self.outlier_scores_ = saved_array(state, "scores", np.float64, (None,))
         self.offset_ = float(state["offset"])
 
-    def fit_predict(self, X: Any, y: Any = None) -> Array:
+    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Array:
         """Fit, and label the training rows: -1 for an outlier, 1 for an inlier."""
-        self.fit(X)
+        self.fit(X, **options)
         return np.where(self.outlier_scores_ > -self.offset_, -1, 1)
 
     def score_samples(self, X: Any) -> Array:
@@ -66,6 +61,11 @@ class Detector(OutlierMixin, ABC):
     def predict(self, X: Any) -> Array:
         """Label new rows: -1 for an outlier, 1 for an inlier."""
         return np.where(self.decision_function(X) < 0, -1, 1)
+
+
+def check_contamination(share: Any) -> None:
+    if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 0.5):
+        raise ValueError(f"contamination must be 'auto', or a share above 0 and up to 0.5, but is {share!r}.")
 
 
 def usable_k(k: int, count: int) -> int:

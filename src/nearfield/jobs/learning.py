@@ -1,0 +1,240 @@
+"""The `classify` and `regress` jobs: choose and tune a model, score it on unseen rows, and refit it on all."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from nearfield.checks import check_choice
+from nearfield.compute.arrays import Array, frozen
+from nearfield.jobs import relevance, scores
+from nearfield.jobs.common import HIGHLIGHTS, Names, get_frame, renamings, summarise
+from nearfield.jobs.methods import METHODS, Tuned, Tuner, affordable, tuning_rows
+from nearfield.jobs.predicting import answers_of
+from nearfield.jobs.result import Result
+from nearfield.jobs.target import Target, class_target, number_target
+from nearfield.rbf.tuning import held_out_folds, others
+from nearfield.search.duplicates import group_rows
+from nearfield.tables.cells import counted, listing
+from nearfield.tables.encoder import TableEncoder
+from nearfield.tables.frames import with_answers
+from nearfield.tables.headings import find_columns
+from nearfield.tables.origin import origin_of
+
+_MOST_HELD_OUT = 50_000
+_NAMES = {"svm": "an SVM", "rbf": "an RBF network", "knn": "kNN"}
+
+
+def classify(table: Any, target: str, **options: Any) -> Result:
+    """Add `prediction` and `confidence` to each row, and say how often they are right on unseen rows.
+
+    The options are those of `nearfield classify`: `method`, `test`, `columns`, `exclude`, `categorical`, `scale`, `seed`
+    and `threads`.
+    """
+    return _learn("classify", table, target, **options)
+
+
+def regress(table: Any, target: str, **options: Any) -> Result:
+    """Add `prediction` to each row, and say how far off it is on unseen rows. The options are as for `classify`."""
+    return _learn("regress", table, target, **options)
+
+
+@dataclass
+class _Rows:
+    """Encoded rows and their targets."""
+
+    X: Array
+    y: Array
+
+
+def _learn(
+    job: str,
+    table: Any,
+    target: str,
+    *,
+    method: str = "auto",
+    test: Any = None,
+    columns: Names = None,
+    exclude: Names = None,
+    categorical: Names = None,
+    scale: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Result:
+    check_choice(method, "--method", ("auto", *METHODS))
+    frame, notes, is_class = get_frame(table), list[str](), job == "classify"
+    series = frame.iloc[:, find_columns([target], frame.columns)[0]]
+    known = class_target(series, notes) if is_class else number_target(series)
+    encoder = _encoder(
+        frame, known.name, columns, exclude, categorical=categorical, scale=scale or "standard", n_jobs=threads
+    )
+    shown = frame if test is None else get_frame(test)
+    tested = None if test is None else _test_target(known, shown, notes)
+    trial_encoder, training, held = _split(frame, known, encoder, shown, tested, seed)
+
+    places = relevance.places_of(trial_encoder)
+    variation = relevance.unexplained(training.X, training.y, places, is_class)
+    shape = (
+        relevance.Shape() if scale else relevance.choose_shape(training.X, training.y, places, is_class, seed, threads)
+    )
+    shaper = shape.shaper(places).fit(training.X)
+    training.X, held.X = shaper.transform(training.X), shaper.transform(held.X) if len(held.X) else held.X
+    compared = _compare(training, method, is_class, seed, threads, notes)
+
+    model = _refit(compared[0], shape, encoder, frame, known)
+    facts = {"target": known.name, "labelled_rows": len(known.rows), **_choices(compared, shape, is_class)}
+    if len(held.y):
+        trial = model[-1] if tested else clone(compared[0].model).fit(training.X, known.labels(training.y))
+        facts |= _assess(trial, known, training, held, places, variation, seed)
+        notes += _copies(training, held)
+    facts["giveaways"] = relevance.giveaways(variation)
+    return _result(job, frame, shown, model, facts, notes)
+
+
+def _encoder(frame: pd.DataFrame, target: str, columns: Names, exclude: Names, **options: Any) -> TableEncoder:
+    if frame.shape[1] == 1:
+        raise ValueError(f"The table has no column but {target!r} to predict it from.")
+    left_out = [exclude] if isinstance(exclude, str) else list(exclude or [])
+    return TableEncoder(columns, exclude=[*left_out, target], **options).fit(frame)
+
+
+def _test_target(known: Target, test: pd.DataFrame, notes: list[str]) -> Target | None:
+    """None if the test table has no labels, and is there only to be predicted."""
+    try:
+        position = find_columns([known.name], test.columns)[0]
+    except ValueError:
+        position = None
+    tested = (
+        None
+        if position is None or test.iloc[:, position].isna().all()
+        else known.of_other(test.iloc[:, position], notes)
+    )
+    if tested is None:
+        notes.append(f"The test file has no values of {known.name!r}, so the score is from held-out training rows.")
+    return tested
+
+
+def _split(
+    frame: pd.DataFrame, known: Target, encoder: TableEncoder, test: pd.DataFrame, tested: Target | None, seed: int
+) -> tuple[TableEncoder, _Rows, _Rows]:
+    """The rows to learn from and those to score on, through an encoder that has seen none of the latter."""
+    if test is not frame:
+        encoder.transform(test.head(1000))  # A missing column should not come up only after the fit.
+    if tested:
+        held = _Rows(encoder.transform(test)[tested.rows], tested.values)
+        return encoder, _Rows(encoder.transform(frame)[known.rows], known.values), held
+    codes = None if known.classes is None else known.values
+    folds = held_out_folds(len(known.rows), codes, _MOST_HELD_OUT, np.random.default_rng(seed))
+    out = folds[0] if folds and len(known.rows) >= 5 else np.empty(0, int)
+    kept = others(len(known.rows), out)
+    # Row numbers are recognised only without gaps, so the whole table decides which columns are of use at all.
+    trial = clone(encoder).set_params(columns=list(relevance.places_of(encoder))).fit(frame.iloc[known.rows[kept]])
+    X = trial.transform(frame)
+    return trial, _Rows(X[known.rows[kept]], known.values[kept]), _Rows(X[known.rows[out]], known.values[out])
+
+
+def _compare(rows: _Rows, method: str, is_class: bool, seed: int, threads: int | None, notes: list[str]) -> list[Tuned]:
+    methods = affordable(*rows.X.shape) if method == "auto" else [method]
+    if method == "auto" and (skipped := [each for each in METHODS if each not in methods]):
+        notes.append(f"Not tried, as too slow for a table this large: {', '.join(skipped)}. --method runs one anyway.")
+    chosen = tuning_rows(rows.y, rows.X.shape[1], is_class, seed)
+    return Tuner(rows.X[chosen], rows.y[chosen], is_class, seed, threads).compare(methods)
+
+
+def _refit(best: Tuned, shape: relevance.Shape, encoder: TableEncoder, frame: pd.DataFrame, known: Target) -> Pipeline:
+    X = encoder.transform(frame)[known.rows]
+    shaper, model = shape.shaper(relevance.places_of(encoder)).fit(X), clone(best.model)
+    if hasattr(model, "probability"):
+        model.probability = True
+    model.fit(shaper.transform(X), known.labels(known.values))
+    return Pipeline([("encoder", encoder), ("shaper", shaper), ("model", model)])
+
+
+def _choices(compared: list[Tuned], shape: relevance.Shape, is_class: bool) -> dict[str, Any]:
+    def score(loss: float) -> dict[str, Any]:
+        value = None if loss == np.inf else 1 - loss if is_class else loss**0.5
+        return {"validation_accuracy" if is_class else "validation_rmse": value}
+
+    methods = [{"method": each.method, **score(each.loss), "settings": each.settings} for each in compared]
+    return {
+        "method": compared[0].method,
+        "methods": methods,
+        "tamed_tails": shape.tame,
+        "column_weights": shape.weights,
+    }
+
+
+def _assess(
+    model: Any, known: Target, training: _Rows, held: _Rows, places: relevance.Places, variation: Any, seed: int
+) -> dict[str, Any]:
+    classes = known.classes
+
+    def guess(X: Array) -> Array:
+        return model.predict(X) if classes is None else pd.Index(classes).get_indexer(model.predict(X))
+
+    def loss(X: Array, rows: Array) -> float:
+        return scores.loss_of(guess(X), held.y[rows], classes is not None)
+
+    guessed = guess(held.X), held.y, training.y
+    figures = scores.number_scores(*guessed) if classes is None else scores.class_scores(*guessed, classes)
+    return {
+        "test_rows": len(held.y),
+        **figures,
+        "importances": relevance.importances(loss, held.X, places, variation, seed),
+    }
+
+
+def _copies(training: _Rows, held: _Rows) -> list[str]:
+    """Repeated records flatter a score. Where columns have few values, rows are equal by nature, and not worth a note."""
+    leaders, groups = group_rows(frozen(np.vstack([training.X, held.X])))
+    share = (leaders[groups[len(training.X) :]] < len(training.X)).mean()
+    if share < 0.05 or len(leaders) < 0.4 * len(groups):
+        return []
+    return [f"{share:.0%} of the scored rows have a copy among the training rows. On new cases expect a lower score."]
+
+
+def _findings(facts: dict[str, Any]) -> list[str]:
+    lines = [
+        f"Warning: {name!r} alone gives the target away. If it is not known beforehand, --exclude it."
+        for name in facts["giveaways"][:3]
+    ]
+    if "test_rows" in facts:
+        lines.append(scores.details(facts))
+        mattered = [each["column"] for each in facts["importances"][:6] if each["importance"] > 0]
+        lines.append(f"Columns that mattered, from the most down: {listing(mattered) or 'none'}.")
+    tried = [f"{each['method']} {_validation_score(each)}" for each in facts["methods"]]
+    refitted = (
+        f"The model is {_NAMES[facts['method']]}, fitted on all {counted(facts['labelled_rows'], 'labelled row')}."
+    )
+    return [*lines, refitted + f" In tuning: {', '.join(tried)}." * ("test_rows" in facts)]
+
+
+def _validation_score(method: dict[str, Any]) -> str:
+    accuracy, rmse = method.get("validation_accuracy"), method.get("validation_rmse")
+    return f"{accuracy:.1%}" if accuracy is not None else "did not converge" if rmse is None else scores.amount(rmse)
+
+
+def _result(
+    job: str, frame: pd.DataFrame, shown: pd.DataFrame, model: Pipeline, facts: Any, notes: list[str]
+) -> Result:
+    table, names = with_answers(shown, answers_of(model[-1], model[:-1].transform(shown)))
+    headline = "There are too few labelled rows to hold any out, so the predictions have no score."
+    if "test_rows" in facts:
+        headline = scores.verdict(facts, counted(facts["test_rows"], "unseen row"))
+    if shown is frame:
+        notes.append("Labelled rows took part in the final fit, so their predictions look better than the score.")
+    else:
+        notes += [*(f"Test file: {note}" for note in origin_of(shown).notes), "The predictions are for the test file."]
+    facts = {"findings": _findings(facts), **facts, "added": list(names.values())}
+    summary = summarise(job, headline, frame, model[0], notes + renamings(names), **facts)
+    next(column for column in summary["columns"] if column["name"] == facts["target"])["detail"] = "the target"
+    if "classes" in facts:
+        return Result(table, summary, model, scores.class_table(facts["classes"]))
+    first = table.head(HIGHLIGHTS // 2)
+    order = dict.fromkeys(
+        [*names.values(), *(name for name in shown.columns if str(name) == facts["target"]), *shown.columns]
+    )
+    return Result(table, summary, model, first[list(order)].set_axis(pd.RangeIndex(1, len(first) + 1, name="row")))

@@ -1,0 +1,1 @@
+"""RBF networks and support vector machines: weighted sums of a kernel around centres."""
