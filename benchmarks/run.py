@@ -20,11 +20,12 @@ if Path("/proc/cpuinfo").exists() and "avx512f" in Path("/proc/cpuinfo").read_te
     os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
 
 import cluster_cases
+import rbf_cases
 import search_cases
 import table_cases
 from case import THREADS
 
-FEATURES = search_cases.FEATURES | cluster_cases.FEATURES | table_cases.FEATURES
+FEATURES = search_cases.FEATURES | cluster_cases.FEATURES | rbf_cases.FEATURES | table_cases.FEATURES
 PATIENCE = 3  # A peer this many times slower than the fastest peer is not timed again.
 
 

@@ -113,3 +113,20 @@ def optics(table, least, radius=np.inf):
 
 def nearest_centre(X, centres):
     return _sum_of_powers(np.asarray(X, float), centres, 2).argmin(axis=1)
+
+
+def kernel(A, B, name, gamma, degree=3, coef0=0.0):
+    if name == "rbf":
+        return np.exp(-gamma * np.square(A[:, None] - B).sum(axis=2))
+    products = A @ B.T
+    return {"linear": products, "poly": (gamma * products + coef0) ** degree}.get(
+        name, np.tanh(gamma * products + coef0)
+    )
+
+
+def svm_gap(K, beta, linear, low, high, epsilon=0.0):
+    """By how much the best pair of a raised and a lowered weight breaks the conditions for an optimum."""
+    g = K @ beta + linear
+    costs = [g[i] + (epsilon if b >= 0 else -epsilon) for i, b in enumerate(beta) if b < high[i]]
+    gains = [g[i] + (epsilon if b > 0 else -epsilon) for i, b in enumerate(beta) if b > low[i]]
+    return max(gains, default=-np.inf) - min(costs, default=np.inf)

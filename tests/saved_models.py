@@ -43,6 +43,12 @@ def fitted():
         "SelfOrganizingMap": (nearfield.SelfOrganizingMap((2, 3)), None),
         "CBLOF": (nearfield.CBLOF(3, random_state=0), None),
         "OutlierDetector": (nearfield.OutlierDetector(), None),
+        "SVC": (nearfield.SVC(probability=True, class_weight={0: 2}, random_state=0), i % 4),
+        "SVR": (nearfield.SVR(kernel="poly"), i % 7 / 2),
+        "OneClassSVM": (nearfield.OneClassSVM(), None),
+        "RBFNetworkClassifier": (nearfield.RBFNetworkClassifier(8, alpha=0.01), np.where(X["x"] > 7, "high", "low")),
+        "RBFNetworkRegressor": (nearfield.RBFNetworkRegressor(alpha=0.01), i % 7 / 2),
+        "FeatureShaper": (nearfield.FeatureShaper(curves=True), i % 7 / 2),
     }
     models = {name: make_pipeline(nearfield.TableEncoder(), model).fit(X, y) for name, (model, y) in examples.items()}
     return models | {"TableEncoder": nearfield.TableEncoder().fit(X)}

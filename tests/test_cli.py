@@ -11,33 +11,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import saved_models
+from command import run, table
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
-from typer.testing import CliRunner
 
 import nearfield
-from nearfield.cli.commands import app
 
 ORDERS = Path(__file__).parents[1] / "examples" / "orders.csv"
 COMMAND = [sys.executable, "-m", "nearfield"]
 
 
-@pytest.fixture(autouse=True)
-def scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(*arguments, text=None, status=0):
-    if text is not None:
-        Path("in.csv").write_text(text)
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def table(*arguments, **options):
-    return pd.read_csv(io.StringIO(run(*arguments, **options).stdout))
+pytestmark = pytest.mark.usefixtures("scratch_folder")
 
 
 def test_a_row_is_not_its_own_neighbour():

@@ -6,7 +6,7 @@ from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import tables
 
-from nearfield.compute.elementary import POWER_ERROR
+from nearfield.compute.elementary import POWER_ERROR, exp2, tanh
 from nearfield.compute.quantise import UNDERFLOW, Quantiser
 from nearfield.compute.simd import load, store
 from nearfield.compute.tile import LANES, ROWS, tile
@@ -26,6 +26,21 @@ def test_vector_power_is_within_its_stated_error(seed, p):
     x = 10 ** (np.random.default_rng(seed).uniform(-270, 270, 32) / max(p, 1))
     x[:2] = 0, 1
     assert_allclose(vector_power(x, p), x**p, rtol=POWER_ERROR * max(p, 1))
+
+
+@njit
+def vector_functions(x):
+    result = np.empty((2, 32), x.dtype)
+    store(result, 0, exp2(load(x, 0, 32)))
+    store(result, 32, tanh(load(x, 0, 32)))
+    return result
+
+
+@given(seeds, st.sampled_from([np.float32, np.float64]), st.sampled_from([0.01, 3, 100]))
+def test_exp2_and_tanh_are_within_a_few_ulps(seed, dtype, reach):
+    x, ulp = np.random.default_rng(seed).uniform(-reach, reach, 32).astype(dtype), np.finfo(dtype).eps
+    assert_allclose(vector_functions(x)[0], 2.0 ** x.astype(float), rtol=3 * ulp)
+    assert_allclose(vector_functions(x)[1], np.tanh(x.astype(float)), rtol=0, atol=4 * ulp)
 
 
 @njit

@@ -14,6 +14,8 @@ from nearfield.names import MODELS
 _WEIGHTS = "A weight multiplies a row's vote, while a repeated row would also crowd out other neighbours."
 _STARTS = "The starting centres, and so the numbering of the clusters, depend on the number and order of the rows."
 _NO_OUTLIERS = "It wants outliers flagged among clean blobs, where the threshold rightly finds none."
+_TOLERANCE = "Weights and repeated rows agree to the solver's tolerance, and the check asks for 1e-7."
+_HELD_OUT = "Which rows are held out, and so the chosen settings, depend on the number and order of the rows."
 _REPEATS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 
 
@@ -22,6 +24,10 @@ def expected_failures(model):
         return dict.fromkeys(_REPEATS, _WEIGHTS)
     if isinstance(model, nearfield.KMeans | nearfield.SelfOrganizingMap):
         return dict.fromkeys(_REPEATS, _STARTS)
+    if isinstance(model, nearfield.SVC | nearfield.SVR | nearfield.OneClassSVM):
+        return dict.fromkeys(_REPEATS, _TOLERANCE)
+    if isinstance(model, nearfield.RBFNetworkClassifier | nearfield.RBFNetworkRegressor):
+        return dict.fromkeys(_REPEATS, _HELD_OUT)
     if isinstance(model, nearfield.OutlierDetector) and model.contamination == "auto":
         return dict.fromkeys(["check_outliers_fit_predict", "check_outliers_train"], _NO_OUTLIERS)
     return {}
@@ -34,6 +40,7 @@ def expected_failures(model):
         nearfield.LocalOutlierFactor(novelty=True),
         nearfield.KNeighborsClassifier("auto"),
         nearfield.OutlierDetector(contamination=0.1),
+        nearfield.SVC(probability=True),
     ],
     expected_failed_checks=expected_failures,
 )

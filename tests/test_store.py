@@ -15,6 +15,8 @@ from nearfield import load, save
 from nearfield.names import MODELS
 from nearfield.store import container
 
+IN_FLOAT32 = ("SVC", "OneClassSVM")
+
 
 @pytest.fixture(scope="module")
 def models():
@@ -36,7 +38,9 @@ def test_a_loaded_model_answers_identically(models, path, name):
 @pytest.mark.parametrize("file", sorted(saved_models.FOLDER.glob("*.nf")), ids=lambda file: file.stem)
 def test_the_files_of_every_version_still_open(file):
     expected = json.loads(file.with_suffix(".json").read_text())
-    assert_allclose(saved_models.answers(load(file)), expected, atol=1e-12)
+    assert_allclose(
+        saved_models.answers(load(file)), expected, atol=1e-4 if file.stem.startswith(IN_FLOAT32) else 1e-12
+    )
 
 
 @pytest.mark.parametrize("labels", [[True, False], [3, 7], np.array(["a", "é"], object), [[0, 1], [1, 1]]])
@@ -88,6 +92,10 @@ def test_newer_and_foreign_files(path):
         ("LocalOutlierFactor", "columns", lambda columns: -columns - 1),
         ("KNeighborsClassifier", "targets", lambda codes: codes + 2),
         ("KNeighborsRegressor", "targets", lambda values: values[1:]),
+        ("SVC", "counts", lambda counts: counts + 1),
+        ("SVC", "classes", lambda classes: classes[1:]),
+        ("SVR", "vectors", lambda rows: rows[:, 1:]),
+        ("RBFNetworkRegressor", "weights", lambda weights: weights[:, 1:]),
         ("KNNOutlierDetector", "k", lambda _: "five"),
         ("NearestNeighbors", "rows", lambda rows: rows[:, 1:]),
         ("NearestNeighbors", "rows", lambda _: None),

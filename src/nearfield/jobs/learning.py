@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from nearfield.checks import check_choice
 from nearfield.compute.arrays import Array, frozen
@@ -31,7 +31,7 @@ _NAMES = {"svm": "an SVM", "rbf": "an RBF network", "knn": "kNN"}
 def classify(table: Any, target: str, **options: Any) -> Result:
     """Add `prediction` and `confidence` to each row, and say how often they are right on unseen rows.
 
-    The options are those of `nearfield classify`: `method`, `test`, `columns`, `exclude`, `categorical`, `scale`, `seed`
+    The options are those of the command: `method`, `test`, `columns`, `exclude`, `categorical`, `scale`, `seed`
     and `threads`.
     """
     return _learn("classify", table, target, **options)
@@ -80,15 +80,15 @@ def _learn(
     shape = (
         relevance.Shape() if scale else relevance.choose_shape(training.X, training.y, places, is_class, seed, threads)
     )
-    shaper = shape.shaper(places).fit(training.X)
-    training.X, held.X = shaper.transform(training.X), shaper.transform(held.X) if len(held.X) else held.X
-    compared = _compare(training, method, is_class, seed, threads, notes)
+    shaper = shape.fit(training.X, training.y, places)
+    shaped = _Rows(shaper.transform(training.X), training.y)
+    compared = _compare(shaped, method, is_class, seed, threads, notes)
 
     model = _refit(compared[0], shape, encoder, frame, known)
     facts = {"target": known.name, "labelled_rows": len(known.rows), **_choices(compared, shape, is_class)}
     if len(held.y):
-        trial = model[-1] if tested else clone(compared[0].model).fit(training.X, known.labels(training.y))
-        facts |= _assess(trial, known, training, held, places, variation, seed)
+        fitted = model[-1] if tested else clone(compared[0].model).fit(shaped.X, known.labels(shaped.y))
+        facts |= _assess(make_pipeline(shaper, fitted), known, training, held, places, variation, seed)
         notes += _copies(training, held)
     facts["giveaways"] = relevance.giveaways(variation)
     return _result(job, frame, shown, model, facts, notes)
@@ -146,7 +146,7 @@ def _compare(rows: _Rows, method: str, is_class: bool, seed: int, threads: int |
 
 def _refit(best: Tuned, shape: relevance.Shape, encoder: TableEncoder, frame: pd.DataFrame, known: Target) -> Pipeline:
     X = encoder.transform(frame)[known.rows]
-    shaper, model = shape.shaper(relevance.places_of(encoder)).fit(X), clone(best.model)
+    shaper, model = shape.fit(X, known.values, relevance.places_of(encoder)), clone(best.model)
     if hasattr(model, "probability"):
         model.probability = True
     model.fit(shaper.transform(X), known.labels(known.values))
@@ -162,8 +162,7 @@ def _choices(compared: list[Tuned], shape: relevance.Shape, is_class: bool) -> d
     return {
         "method": compared[0].method,
         "methods": methods,
-        "tamed_tails": shape.tame,
-        "column_weights": shape.weights,
+        "shaping": shape._asdict(),
     }
 
 
@@ -188,12 +187,14 @@ def _assess(
 
 
 def _copies(training: _Rows, held: _Rows) -> list[str]:
-    """Repeated records flatter a score. Where columns have few values, rows are equal by nature, and not worth a note."""
+    """Repeated records flatter a score. Where columns have few values, rows are equal by nature."""
     leaders, groups = group_rows(frozen(np.vstack([training.X, held.X])))
     share = (leaders[groups[len(training.X) :]] < len(training.X)).mean()
     if share < 0.05 or len(leaders) < 0.4 * len(groups):
         return []
-    return [f"{share:.0%} of the scored rows have a copy among the training rows. On new cases expect a lower score."]
+    return [
+        f"{share:.0%} of the scored rows equal a training row. If those are repeated records, the score is too kind."
+    ]
 
 
 def _findings(facts: dict[str, Any]) -> list[str]:

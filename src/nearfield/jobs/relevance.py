@@ -1,4 +1,4 @@
-"""Which columns matter for a target: to weigh them before fitting, to report them, and to spot one that gives it away."""
+"""Which columns matter for a target: to weigh them, to report them, and to spot one that gives it away."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,10 +9,11 @@ import numpy as np
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.progress import stage
 from nearfield.jobs.methods import network
+from nearfield.rbf.tuning import interleaved
 from nearfield.tables.encoder import TableEncoder
 from nearfield.tables.shaper import FeatureShaper
 
-_PILOT_ROWS, _PILOT_CENTRES = 8000, 256
+_PILOT_ROWS, _PILOT_CENTRES = 16_000, 256
 _MOST_WEIGHED, _MOST_REPORTED = 200, 40  # Columns.
 _GIVEAWAY = 0.01
 
@@ -28,37 +29,53 @@ class Shape(NamedTuple):
 
     tame: bool = False
     weights: dict[str, float] | None = None
+    curves: bool = False
 
-    def shaper(self, places: Places) -> FeatureShaper:
+    def fit(self, X: Array, y: Array, places: Places) -> FeatureShaper:
         weights = [(self.weights or {}).get(name, 1.0) for name in places]
-        return FeatureShaper(
-            np.repeat(weights, [place.stop - place.start for place in places.values()]), tame=self.tame
-        )
+        factors = np.repeat(weights, [place.stop - place.start for place in places.values()])
+        return FeatureShaper(factors, tame=self.tame, curves=self.curves).fit(X, y)
+
+
+class _Pilot(NamedTuple):
+    shape: Shape
+    X: Array
+    network: Any
+    errors: Array  # On rows that neither the shape nor the network has seen.
+
+    def or_better(self, other: "_Pilot", doubt: float = 1.0) -> "_Pilot":
+        """`other`, if it gains more than `doubt` standard errors."""
+        gains = self.errors - other.errors
+        return other if gains.mean() > doubt * gains.std() / math.sqrt(len(gains)) else self
 
 
 def choose_shape(X: Array, y: Array, places: Places, is_class: bool, seed: int, threads: int | None) -> Shape:
-    """Tame tails, and then weigh columns by their effect on a small network, as long as that network gains by it."""
-    rows = np.union1d(sample_rows(len(X), _PILOT_ROWS, seed), np.unique(y, return_index=True)[1] if is_class else [0])
-    X, y = X[rows], y[rows]
-    if len(X) < 100 or len(places) > _MOST_WEIGHED:
+    """Tame tails, weigh columns by their effect, and add curves, wherever a small network gains by it."""
+    rows = interleaved(len(X), y if is_class else None, np.random.default_rng(seed))[:_PILOT_ROWS]
+    held, rest = np.split(rows, [len(rows) // 4])
+    held = held[np.isin(y[held], y[rest])] if is_class else held
+    if len(held) < 25 or len(places) > _MOST_WEIGHED or np.ptp(y[rest]) == 0:
         return Shape()
 
-    def attempt(shape: Shape) -> tuple[Shape, Array, Any]:
-        shaped = shape.shaper(places).fit_transform(X)
-        return shape, shaped, network(is_class, min(_PILOT_CENTRES, len(X) // 4), seed, threads).fit(shaped, y)
+    def attempt(shape: Shape) -> _Pilot:
+        shaper = shape.fit(X[rest], y[rest], places)
+        shaped, unseen = shaper.transform(X[rest]), shaper.transform(X[held])
+        pilot = network(is_class, min(_PILOT_CENTRES, len(rest) // 3), seed, threads).fit(shaped, y[rest])
+        truth = y[held, None] == pilot.classes_ if is_class else y[held, None]
+        return _Pilot(shape, shaped, pilot, pilot._errors(pilot._evaluate(unseen), truth))
 
     with stage("Weighing columns") as advance:
         best = attempt(Shape())
-        if FeatureShaper().fit(X).widths_.any():
-            best = min(best, attempt(Shape(tame=True)), key=lambda tried: tried[2]._held_out_loss)
+        if FeatureShaper().fit(X[rest]).widths_.any():
+            best = best.or_better(attempt(Shape(tame=True)), doubt=0)
         for step in range(2 * (len(places) > 1)):
-            advance((step + 2) / 4)
-            tried = attempt(_reweighed(*best, places, seed))
-            # The weights have seen the held-out rows, so on a small table they gain a little by chance.
-            if tried[2]._held_out_loss >= best[2]._held_out_loss * (1 - 1 / math.sqrt(len(X))):
+            advance((step + 2) / 5)
+            before, best = best, best.or_better(attempt(_reweighed(*best[:3], places, seed)))
+            if best is before:
                 break
-            best = tried
-    return best[0]
+        if not is_class or y.max() == 1:
+            best = best.or_better(attempt(best.shape._replace(curves=True)), doubt=1.5)
+    return best.shape
 
 
 def _reweighed(shape: Shape, X: Array, pilot: Any, places: Places, seed: int) -> Shape:
@@ -88,7 +105,7 @@ def _shuffled(X: Array, places: Places, seed: int) -> Iterator[Array]:
 
 
 def unexplained(X: Array, y: Array, places: Places, is_class: bool) -> dict[str, float]:
-    """For each column, how much the target varies between rows that are next in its order: 0 not at all, 1 by chance."""
+    """How much the target varies between rows that are next in a column's order: 0 not at all, 1 as by chance."""
     rows = np.random.default_rng(0).permutation(sample_rows(len(X), 5000))
     X, y = X[rows], y[rows]
     shares = np.bincount(y) / len(y) if is_class else y

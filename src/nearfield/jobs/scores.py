@@ -81,7 +81,7 @@ def verdict(scores: dict[str, Any], rows: str) -> str:
 def details(scores: dict[str, Any]) -> str:
     if "accuracy" in scores:
         low, high = scores["accuracy_interval"]
-        return f"The 95% interval is {low:.1%} to {high:.1%}. The classes' mean recall is {scores['balanced_accuracy']:.1%}."
+        return f"The 95% interval is {low:.1%} to {high:.1%}. Mean recall is {scores['balanced_accuracy']:.1%}."
     explained = "" if scores["r2"] is None else f", and R2 is {scores['r2']:.3f}"
     return f"The mean absolute error is {amount(scores['mae'])}{explained}."
 

@@ -67,12 +67,11 @@ class _Network(BaseEstimator):
             centres = find_centres(data, self.centers, seed, threads)
         if centres is None or gamma is None or alpha is None:
             choice = self._search(data, codes, centres, (gamma, alpha), rng)
-            self._held_out_loss = choice.loss
-            centres = find_centres(data, choice.count, seed, threads) if centres is None else centres
+            centres = find_centres(data, choice.size, seed, threads) if centres is None else centres
             if gamma is None:
                 interpolates = alpha == 0 and len(centres) >= len(np.unique(data.X[: 2 * len(centres)], axis=0))
                 gamma = narrow_enough(centres, choice.gamma) if interpolates else choice.gamma
-            alpha = choice.alpha * len(centres) / choice.count if alpha is None else alpha
+            alpha = choice.alpha * len(centres) / choice.size if alpha is None else alpha
         self.centers_, self.gamma_, self.alpha_ = centres, gamma, alpha
         return Design(centres, gamma, data.X, data.Y)
 

@@ -18,7 +18,7 @@ _WAVE_CELLS = 2**27  # Of the summaries that threads work on at one time.
 
 
 class Design:
-    """The features of some centres at one width. `X` and `Y` supply typical values, which are taken off for accuracy."""
+    """The features of some centres at one width. Typical values of `X` and `Y` are taken off, for accuracy."""
 
     def __init__(self, centres: Array, gamma: float, X: Array, Y: Array) -> None:
         self.kernel = Kernel("rbf", gamma, middle_of(centres))
@@ -81,7 +81,7 @@ class Design:
         with serial_blas():
             for span in spans(len(X), max(self._block, self.size)):
                 Z = self._augmented(X[span], Y[span], None if weights is None else weights[span])
-                R = np.linalg.qr(np.vstack([R, Z.T]), mode="r")
+                R = np.asarray(np.linalg.qr(np.vstack([R, Z.T]), mode="r"))
                 advance(0.5 * span.stop / len(X))
             found = linalg.lstsq(R[own, own], R[own, own.stop :], cond=1e-14, lapack_driver="gelsy")[0]
             return self._with_intercepts(found, R[0, 1:] / R[0, 0])

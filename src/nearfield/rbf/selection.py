@@ -34,7 +34,7 @@ class Data(NamedTuple):
 
 
 class Choice(NamedTuple):
-    count: int
+    size: int
     gamma: float
     alpha: float
     loss: float

@@ -177,8 +177,8 @@ class _Rows:
         moved = changes.nonzero()[0]
         self._kernel_rows.add(chosen[moved], changes[moved], self.state, GRADIENT)
         self._moves += len(moved)
-        largest = min(_LARGEST_SET, self.points.size)
-        if self._size < largest and self._moves > max(8 * self._size, _REVISITS * np.count_nonzero(self.state[BETA])):
+        largest, support = min(_LARGEST_SET, self.points.size), int(np.count_nonzero(self.state[BETA]))
+        if self._size < largest and self._moves > max(8 * self._size, _REVISITS * support):
             self._moves = 0  # The same rows keep undoing each other's work, so more of them must be solved together.
             self._resize(min(2 * self._size, largest))
         return bool(len(moved))

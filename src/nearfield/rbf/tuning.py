@@ -1,6 +1,6 @@
 """Choosing settings from the data: held-out folds, a walk downhill on a grid, and calibrated probabilities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -36,7 +36,9 @@ def others(count: int, rows: Array) -> Array:
     return np.delete(np.arange(count), rows)
 
 
-def descend(loss: Callable[[Point], float], start: Point, moves: list[Point], most: int, gain: float = 0.0) -> Point:
+def descend(
+    loss: Callable[[Point], float], start: Point, moves: Sequence[Point], most: int, gain: float = 0.0
+) -> Point:
     """Repeat any move, or its opposite, that lowers the loss by more than the share `gain`, in at most `most` tries."""
     known = {start: loss(start)}
     best, queue = start, [tuple(sign * step for step in move) for move in moves for sign in (1, -1)]

@@ -3,53 +3,99 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from nearfield.checks import LARGEST_VALUE, State, saved_array
 from nearfield.compute.arrays import Array, sample_rows
 
 _HEAVY_TAILS = 6  # Kurtosis. A normal distribution has 3.
+_LEAST_VALUES, _MOST_BINS = 5, 64  # For a curve.
+_PRIOR_ROWS = 10  # Each bin counts so many more rows of no effect, which calms small bins.
+_CURVE_WEIGHT = 3  # For an effect of one standard deviation of the target.
 
 
-class FeatureShaper(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Pulls in long tails, which would squeeze the other rows together, and weighs each feature.
+class FeatureShaper(TransformerMixin, BaseEstimator):
+    """Reshapes encoded features so that distance means more: `classify` and `regress` put it before their model.
 
     Parameters
     ----------
     weights : array of shape (n_features,), optional
+        Each feature's factor.
     tame : bool
-        A feature with heavy tails and more than two values becomes asinh((x - median) / width), where the width is twice
-        the usual distance from the median. It keeps its standard deviation.
+        Long tails would squeeze the other rows together. So such a feature becomes asinh((x - median) / width), where
+        the width is twice the usual distance from the median. It keeps its standard deviation.
+    curves : bool
+        For each feature with five values or more, add its effect on y in an additive model. Rows then count as
+        close where their values do the same to y, which may be a number or 0 and 1.
     """
 
-    def __init__(self, weights: Any = None, *, tame: bool = True) -> None:
-        self.weights, self.tame = weights, tame
+    def __init__(self, weights: Any = None, *, tame: bool = True, curves: bool = False) -> None:
+        self.weights, self.tame, self.curves = weights, tame, curves
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        X = validate_data(self, X, dtype=np.float64)
+        if self.curves:
+            X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        else:
+            X = validate_data(self, X, dtype=np.float64)
         weights = np.ones(X.shape[1]) if self.weights is None else check_array(self.weights, ensure_2d=False)
         if weights.shape != X.shape[1:]:
             raise ValueError(f"weights has shape {weights.shape}, but X has {X.shape[1]} features.")
-        sample = X[sample_rows(len(X), 20_000)].T
+        rows = sample_rows(len(X), 50_000)
+        sample = X[rows].T.copy()
         shapes = np.array([_taming(values) if self.tame else (0, 0, 1) for values in sample], np.float64)
         self.medians_, self.widths_, self.factors_ = shapes[:, 0], shapes[:, 1], shapes[:, 2] * weights
+        self.curves_ = _additive_curves(sample, y[rows].astype(np.float64)) if self.curves else {}
         return self
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=np.float64, reset=False, copy=True)
-        for feature in np.flatnonzero(self.widths_):
-            X[:, feature] = np.arcsinh((X[:, feature] - self.medians_[feature]) / self.widths_[feature])
-        X *= self.factors_
-        return X
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        out = np.empty((len(X), X.shape[1] + len(self.curves_)))
+        np.multiply(X, self.factors_, out=out[:, : X.shape[1]])
+        for j in np.flatnonzero(self.widths_).tolist():
+            out[:, j] = np.arcsinh((X[:, j] - self.medians_[j]) / self.widths_[j]) * self.factors_[j]
+        for place, (j, curve) in enumerate(self.curves_.items(), X.shape[1]):
+            out[:, place] = np.interp(X[:, j], curve[0], curve[1])
+        return out
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        check_is_fitted(self)
+        own = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        names = list(own if input_features is None else input_features)
+        return np.array([*names, *(f"effect of {names[j]}" for j in self.curves_)], object)
 
     def _export_state(self) -> State:
-        return {"shapes": np.array([self.medians_, self.widths_, self.factors_])}
+        return {"shapes": np.array([self.medians_, self.widths_, self.factors_]), "curves": self.curves_}
 
     def _import_state(self, state: State) -> None:
         shapes = saved_array(state, "shapes", np.float64, (3, self.n_features_in_), -LARGEST_VALUE, LARGEST_VALUE)
         self.medians_, self.widths_, self.factors_ = shapes
+        self.curves_ = {j: saved_array(state["curves"], j, np.float64, (2, None)) for j in state["curves"]}
+        if not all(j in range(self.n_features_in_) for j in self.curves_):
+            raise ValueError("it has a curve without a feature.")
+
+
+def _bins(values: Array) -> Array | None:
+    """Each row's bin. A value that fills most rows, as 0 often does, does not use up the bins."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(counts) < _LEAST_VALUES:
+        return None
+    sizes, wanted = np.minimum(counts, np.quantile(counts, 0.9)), np.clip(len(values) ** 0.5 / 2, 8, _MOST_BINS)
+    return np.unique(((sizes.cumsum() - sizes / 2) / sizes.sum() * wanted).astype(int), return_inverse=True)[1][inverse]
+
+
+def _additive_curves(features: Array, y: Array) -> dict[int, Array]:
+    """For each feature, the middles of its bins and their effects. Each is fitted in turn to what the rest leave."""
+    bins = {j: found for j, values in enumerate(features) if (found := _bins(values)) is not None}
+    sizes = {j: np.bincount(own) for j, own in bins.items()}
+    effects, left = {j: np.zeros(len(sizes[j])) for j in bins}, (y - y.mean()) / (y.std() or 1)
+    for _ in range(5):
+        for j, own in bins.items():
+            left += effects[j][own]
+            effects[j] = np.bincount(own, left) / (sizes[j] + _PRIOR_ROWS)
+            left -= effects[j][own]
+    return {j: np.array([np.bincount(bins[j], features[j]) / sizes[j], _CURVE_WEIGHT * effects[j]]) for j in bins}
 
 
 def _taming(values: Array) -> tuple[float, float, float]:

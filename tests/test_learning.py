@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+from command import run, summary, table
+from sklearn.model_selection import train_test_split
+
+from nearfield import FeatureShaper, jobs, read_table
+
+pytestmark = pytest.mark.usefixtures("scratch_folder")
+
+
+def shops(count=400, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"area": rng.uniform(0, 10, count), "noise": rng.normal(size=count)})
+    frame["town"] = rng.choice(["north", "south"], count)
+    frame["sales"] = 1e5 * (np.sin(frame["area"]) + (frame["town"] == "north") + rng.normal(0, 0.2, count))
+    return frame.assign(kind=np.where(frame["sales"] > 5e4, "big", "small"))
+
+
+@pytest.mark.parametrize("method", ["auto", "knn", "rbf", "svm"])
+def test_both_jobs_learn_fill_gaps_and_save(method):
+    frame = shops()
+    frame.assign(kind=frame["kind"].mask(frame.index < 50)).drop(columns="sales").to_csv("in.csv", index=False)
+    found = summary("classify", "in.csv", "--target", "KIND", "--method", method, "-o", "o.csv", "--save", "m.nf")
+    assert found["accuracy"] > 0.8 > found["baseline_accuracy"] and found["labelled_rows"] == 350
+    assert found["importances"][0]["column"] == "area" and not found["giveaways"]
+    written = pd.read_csv("o.csv")
+    assert (written["prediction"] == frame["kind"])[:50].mean() > 0.8 and written["confidence"].between(0.5, 1).all()
+    pd.testing.assert_frame_equal(table("predict", "m.nf", "in.csv"), written)
+    assert jobs.regress(frame.drop(columns="kind"), "sales", method=method).summary["rmse"] < 30_000
+
+
+def test_noise_gets_an_honest_score_even_when_sorted_under_a_counter():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 20))).assign(
+        n=range(600), y=["a"] * 300 + ["b"] * 300
+    )
+    found = jobs.classify(frame, "y").summary
+    assert found["accuracy"] < 0.6 and "not clearly better" in found["headline"]
+
+
+def test_the_test_rows_change_nothing_that_is_learned():
+    train, test = shops().drop(columns="kind"), shops(100, 1).drop(columns="kind")
+    plain, changed = (
+        jobs.regress(train, "sales", test=other) for other in (test, test.assign(sales=0.5 * test["sales"]))
+    )
+    assert plain.table["prediction"].equals(changed.table["prediction"]) and len(plain.table) == 100
+    assert plain.summary["rmse"] == pytest.approx(np.sqrt(np.square(plain.table["prediction"] - test["sales"]).mean()))
+    assert len(jobs.regress(train, "sales", test=test.drop(columns="sales")).table) == 100
+
+
+def test_a_giveaway_is_pointed_out():
+    assert jobs.classify(shops(), "kind").summary["giveaways"] == ["sales"]
+    assert jobs.regress(shops().assign(tax=lambda frame: frame["sales"] / 7), "sales").summary["giveaways"] == ["tax"]
+
+
+def test_test_labels_are_matched_or_pointed_out():
+    train, test = (shops(200, seed).drop(columns="sales") for seed in (0, 1))
+    test["kind"] = (test["kind"] + ".").mask(test.index < 3, "huge")
+    found = jobs.classify(train, "kind", test=test).summary
+    notes = " ".join(found["notes"])
+    assert found["accuracy"] > 0.8 and "'big.' is taken as 'big'" in notes and "'huge' (3 rows)" in notes
+    with pytest.raises(ValueError, match="training had"):
+        jobs.classify(train, "kind", test=test.assign(kind="?!"))
+
+
+@pytest.mark.parametrize("labels", [[True, False], [10, 2], [0.5, 1.5], ["A", "a"]])
+def test_labels_keep_their_kind(labels):
+    frame = pd.DataFrame({"x": np.repeat([0.1, 5.2], 20) + np.arange(40) / 100, "y": np.repeat(labels, 20)})
+    assert list(jobs.classify(frame, "y").table["prediction"].astype(str)) == list(frame["y"].astype(str))
+
+
+def test_the_textbook_table_with_two_queries():
+    text = "x,y,class\n0,0,A\n0,1,A\n1,1,B\n3,0,B\n2.5,0,\n0,0.4,\n"
+    assert list(table("classify", "in.csv", "--target", "class", text=text)["prediction"][-2:]) == ["B", "A"]
+
+
+@pytest.mark.parametrize(
+    ("job", "text", "message"),
+    [
+        ("classify", "x,y\n1,a\n2,a\n4,a\n", "only one class"),
+        ("classify", "x,y\n1,\n2,\n4,\n", "no label"),
+        ("classify", "x,y\n" + "".join(f"{i % 7},{i / 3}\n" for i in range(60)), "nearfield regress"),
+        ("regress", "x,y\n1,a\n2,b\n4,c\n", "nearfield classify"),
+        ("regress", "x,y\n1,2\n2,2\n4,2\n", "only one value"),
+        ("regress", "x,z\n1,2\n2,3\n", "no column 'y'"),
+    ],
+)
+def test_bad_targets(job, text, message):
+    assert message in run(job, "in.csv", "--target", "y", text=text, status=2).stderr
+
+
+def test_one_class_svm_finds_outliers():
+    X = np.vstack([np.random.default_rng(0).normal(size=(500, 3)), [[9, 9, 9], [-8, 0, 8]]])
+    flags = jobs.outliers(X, method="ocsvm").table["is_outlier"]
+    assert flags[500:].all() and flags.sum() < 10
+    assert jobs.outliers(X, method="ocsvm", contamination=0.1).summary["outliers"] == 51
+
+
+def test_the_shaper_tames_tails_and_learns_curves():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.lognormal(0, 2, 3000), rng.uniform(-3, 3, 3000), rng.random(3000) < 0.01])
+    shaped = FeatureShaper([1, 2, 1], curves=True).fit_transform(X, np.cos(X[:, 1]))
+    assert shaped[:, 0].max() < X[:, 0].max() / 4 and (shaped[:, 1:3] == X[:, 1:] * [2, 1]).all()
+    assert np.corrcoef(shaped[:, 4], np.cos(X[:, 1]))[0, 1] > 0.99
+
+
+def test_california_house_values(shared_data):
+    train, test = train_test_split(
+        read_table(shared_data / "tables/california_housing.csv"), test_size=0.2, random_state=0
+    )
+    assert jobs.regress(train, "median_house_value", test=test).summary["rmse"] < 53_700
