@@ -37,3 +37,13 @@ class Case:
 def estimator(library, name):
     """A class from nearfield, or from a library with scikit-learn's layout."""
     return getattr(import_module(library if library == "nearfield" else f"{library}.neighbors"), name)
+
+
+_known = {}
+
+
+def once(key, compute):
+    """What a contestant's process works out in its warm-up call, which is not timed, and then keeps."""
+    if key not in _known:
+        _known[key] = compute()
+    return _known[key]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.datasets import make_blobs, make_classification
+from sklearn.model_selection import train_test_split
 
 FOLDER = Path(os.environ.get("NEARFIELD_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
@@ -76,3 +77,43 @@ def letter():
 def mnist_digits():
     with gzip.open(FOLDER / "vectors/t10k-labels-idx1-ubyte.gz") as file:
         return mnist().astype(float) / 255, np.frombuffer(file.read(), np.uint8, offset=8).astype(int)
+
+
+def split(table):
+    return tuple(train_test_split(table, test_size=0.2, random_state=0))
+
+
+def _triples(table):
+    return table.iloc[:, :3].set_axis(["user", "item", "rating"], axis=1)
+
+
+def jester():
+    grid = pd.read_csv(FOLDER / "ratings/jester-data-1.csv.gz", header=None).to_numpy()[:, 1:]
+    users, items = np.nonzero(grid != 99)
+    return pd.DataFrame({"user": users, "item": items, "rating": grid[users, items]})
+
+
+def movielens():
+    return _triples(pd.read_csv(FOLDER / "ratings/ml-latest-small/ratings.csv"))
+
+
+def lastfm():
+    return _triples(pd.read_csv(FOLDER / "ratings/lastfm-2k/user_artists.dat", sep="\t"))
+
+
+def filmtrust():
+    parts = [pd.read_csv(FOLDER / f"ratings/filmtrust/ratings_{i}.txt", sep=" ", header=None) for i in range(4)]
+    return _triples(pd.concat(parts, ignore_index=True))
+
+
+def clicks(users, items, entries, genres=50):
+    """Items follow a power law, and half of each user's clicks go to one genre."""
+    rng = np.random.default_rng(0)
+    rows = np.r_[np.arange(users).repeat(5), rng.integers(users, size=int(1.06 * entries) - 5 * users)]
+    columns = (items * rng.random(len(rows)) ** 3).astype(int)
+    columns = np.where(rng.random(len(rows)) < 0.5, columns - columns % genres + rows % genres, columns)
+    matrix = sparse.csr_array(
+        (np.ones(len(rows), np.float32), (rows.astype(np.int32), columns.astype(np.int32))), (users, items)
+    )
+    matrix.data[:] = 1
+    return matrix

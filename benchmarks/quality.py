@@ -1,9 +1,10 @@
-"""How good the defaults are: `python benchmarks/quality.py [known] [unseen]`.
+"""How good the defaults are: `python benchmarks/quality.py [known] [unseen] [supervised] [recommend]`.
 
 The defaults were chosen on the known sets. The unseen ones were fixed beforehand, and must not be tuned to.
 """
 
 import sys
+import time
 import warnings
 
 import datasets
@@ -15,6 +16,7 @@ from sklearn.preprocessing import scale
 
 import nearfield
 
+PAIR = ["user", "item"]
 CLUSTER_SETS = ["a3", "aggregation", "birch1", "chameleon_t4_8k", "chameleon_t5_8k", "s1", "unbalance"]
 OUTLIER_SETS = ["annthyroid", "breastw", "cardio", "cover", "pendigits", "shuttle", "thyroid"]
 
@@ -90,9 +92,60 @@ def report(title, sets, methods, measure):
         print(f"| {name} | {' | '.join(f'{score:.3f}' for score in row)} |", flush=True)
 
 
+def supervised():
+    """The commands' own scores, on the usual test rows."""
+    names = "adult-train.csv.gz", "adult-test.csv.gz", "letter-recognition.data", "california_housing.csv"
+    adult, adult_test, letter, houses, wine, red = (
+        nearfield.read_table(datasets.FOLDER / "tables" / name)
+        for name in (*names, "winequality-white.csv", "winequality-red.csv")
+    )
+    tasks = {
+        "adult": ("classify", "15", adult, adult_test),
+        "letter": ("classify", "Letter", letter[:16_000], letter[16_000:]),
+        "California": ("regress", "median_house_value", *datasets.split(houses)),
+        "white wine": ("regress", "quality", *datasets.split(wine)),
+        "red wine": ("regress", "quality", *datasets.split(red)),
+        "digits": ("classify", "target", *datasets.split(make.load_digits(as_frame=True).frame)),
+        "breast cancer": ("classify", "target", *datasets.split(make.load_breast_cancer(as_frame=True).frame)),
+    }
+    print("\n| Table | Method | Accuracy or RMSE | Baseline | Seconds |\n" + "|---" * 5 + "|")
+    for name, (job, target, train, test) in tasks.items():
+        start, key = time.perf_counter(), "accuracy" if job == "classify" else "rmse"
+        found = getattr(nearfield.jobs, job)(train, target, test=test).summary
+        scores, seconds = f"{found[key]:.5g} | {found['baseline_' + key]:.6g}", time.perf_counter() - start
+        print(f"| {name} | {found['method']} | {scores} | {seconds:.1f} |")
+
+
+def _ndcg(model, test):
+    hits = model.recommend(test["user"].unique()).merge(test, on=PAIR)
+    counts, ideal = test.groupby("user").size().clip(upper=10), (1 / np.log2(np.arange(2, 12))).cumsum()
+    gains = (1 / np.log2(hits["rank"] + 1)).groupby(hits["user"]).sum().reindex(counts.index, fill_value=0)
+    return (gains / ideal[counts - 1]).mean()
+
+
+def _rmse(model, test):
+    return np.sqrt(np.square(model.predict(test[PAIR]) - test["rating"]).mean())
+
+
+def recommend():
+    raters = [nearfield.MatrixFactorization(solver=solver) for solver in ("als", "sgd")]
+    raters.append(nearfield.MatrixFactorization(1, regularization=1e9))
+    rankers = nearfield.ImplicitALS(), nearfield.MostPopular()
+    print("\n| Set | RMSE, ALS | SGD | Biases alone | NDCG@10, ImplicitALS | Popularity |\n" + "|---" * 6 + "|")
+    for load in (datasets.movielens, datasets.lastfm, datasets.filmtrust, datasets.jester):
+        (train, test), is_counts = datasets.split(load()), load is datasets.lastfm
+        cells = ["" if is_counts else f"{_rmse(model.fit(train[PAIR], train['rating']), test):.3f}" for model in raters]
+        cells += [
+            f"{_ndcg(model.fit(train[PAIR], train['rating'] if is_counts else None), test):.3f}" for model in rankers
+        ]
+        print(f"| {load.__name__} | {' | '.join(cells)} |", flush=True)
+
+
+PARTS = supervised, recommend
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    wanted = sys.argv[1:] or ["known", "unseen"]
+    wanted = sys.argv[1:] or ["known", "unseen", *(part.__name__ for part in PARTS)]
     if "known" in wanted:
         ours = [{"nearfield": methods["nearfield"]} for methods in (CLUSTERERS, DETECTORS)]
         report(
@@ -105,3 +158,6 @@ if __name__ == "__main__":
     if "unseen" in wanted:
         report("Adjusted Rand index", unseen_clusters(), CLUSTERERS, adjusted_rand_score)
         report("ROC-AUC", unseen_outliers(), DETECTORS, roc_auc_score)
+    for part in PARTS:
+        if part.__name__ in wanted:
+            part()

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import datasets
 import numpy as np
-from case import Case
+from case import Case, once
 
 SETS = {
     "noisy 20k x 32": partial(datasets.noisy_classes, 20_000),
@@ -48,22 +48,13 @@ def _objective(model, y, gamma):
     return total - np.abs(weights).sum() * (kind == "SVC")
 
 
-_known = {}  # What a contestant's process works out in its warm-up call.
-
-
-def _once(key, compute):
-    if key not in _known:
-        _known[key] = compute()
-    return _known[key]
-
-
 def _fit(library, kind, X, y, gamma):
     model = _fitted(library, kind, X, y, gamma)
-    return lambda: _once("objective", lambda: _objective(model, y, gamma))
+    return lambda: once("objective", lambda: _objective(model, y, gamma))
 
 
 def _predict(library, kind, X, y, gamma):
-    return _once("model", lambda: _fitted(library, kind, X, y, gamma)).predict(X)
+    return once("model", lambda: _fitted(library, kind, X, y, gamma)).predict(X)
 
 
 def _same_objective(ours, theirs):

@@ -1,6 +1,7 @@
 """Random tables of the kinds that break neighbour search."""
 
 import numpy as np
+import pandas as pd
 from hypothesis import strategies as st
 
 
@@ -38,3 +39,12 @@ def tables(draw, kinds=tuple(KINDS), rows=(2, 7, 31, 33, 65, 200, 1100), columns
     count, width = draw(st.sampled_from(rows)), draw(st.sampled_from(columns))
     data = KINDS[draw(st.sampled_from(kinds))](rng, (count + draw(st.sampled_from([1, 5, 70])), width))
     return data[:count], data[count - 2 :]
+
+
+def tastes(users=200, items=60, seed=0):
+    """Even users mostly choose even items and like them, and odd users odd ones."""
+    rng = np.random.default_rng(seed)
+    is_own = np.arange(users)[:, None] % 2 == np.arange(items) % 2
+    rows, columns = np.nonzero(rng.random(is_own.shape) < np.where(is_own, 0.55, 0.15))
+    ratings = (np.where(is_own[rows, columns], 4.3, 2) + rng.normal(0, 0.5, len(rows))).round().clip(1, 5)
+    return pd.DataFrame({"user": [f"u{row}" for row in rows], "item": columns, "rating": ratings})

@@ -51,10 +51,24 @@ def fitted():
         "FeatureShaper": (nearfield.FeatureShaper(curves=True), i % 7 / 2),
     }
     models = {name: make_pipeline(nearfield.TableEncoder(), model).fit(X, y) for name, (model, y) in examples.items()}
+    recommenders = {
+        "MatrixFactorization": nearfield.MatrixFactorization(3, pattern=True),
+        "ImplicitALS": nearfield.ImplicitALS(3),
+        "MostPopular": nearfield.MostPopular(),
+        "RankedRatings": nearfield.RankedRatings(nearfield.MatrixFactorization(2), nearfield.ImplicitALS(2)),
+    }
+    models |= {name: model.fit(pairs(0, 30), i % 5 + 1) for name, model in recommenders.items()}
     return models | {"TableEncoder": nearfield.TableEncoder().fit(X)}
 
 
+def pairs(start, stop):
+    i = np.arange(start, stop)
+    return pd.DataFrame({"user": [f"user {each}" for each in i // 4], "item": i * i % 13})
+
+
 def answers(model):
+    if hasattr(model, "recommend"):
+        return np.r_[model.predict(pairs(25, 40)), model.recommend(n=2)["score"]]
     X = table(25, 40)
     for method in ("decision_function", "predict_proba", "predict", "transform"):
         if hasattr(model, method):

@@ -11,6 +11,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import nearfield
 from nearfield.names import MODELS
 
+# The others do not take rows of features, and have contract tests of their own.
+TABLE_MODELS = [
+    name for name, module in MODELS.items() if module.split(".")[1] not in ("recommend", "forecast", "reinforce")
+]
 _WEIGHTS = "A weight multiplies a row's vote, while a repeated row would also crowd out other neighbours."
 _STARTS = "The starting centres, and so the numbering of the clusters, depend on the number and order of the rows."
 _NO_OUTLIERS = "It wants outliers flagged among clean blobs, where the threshold rightly finds none."
@@ -35,7 +39,7 @@ def expected_failures(model):
 
 @pytest.mark.filterwarnings("ignore:n_neighbors")
 @parametrize_with_checks(
-    [getattr(nearfield, name)() for name in MODELS]
+    [getattr(nearfield, name)() for name in TABLE_MODELS]
     + [
         nearfield.LocalOutlierFactor(novelty=True),
         nearfield.KNeighborsClassifier("auto"),

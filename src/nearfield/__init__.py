@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from nearfield.rbf.one_class import OneClassSVM as OneClassSVM
     from nearfield.rbf.svc import SVC as SVC
     from nearfield.rbf.svm import SVR as SVR
+    from nearfield.recommend.explicit import MatrixFactorization as MatrixFactorization
+    from nearfield.recommend.implicit import ImplicitALS as ImplicitALS
+    from nearfield.recommend.popular import MostPopular as MostPopular
+    from nearfield.recommend.ranked import RankedRatings as RankedRatings
     from nearfield.store.models import load as load
     from nearfield.store.models import save as save
     from nearfield.tables.encoder import TableEncoder as TableEncoder

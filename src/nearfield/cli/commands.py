@@ -109,6 +109,40 @@ _add_learning(
 )
 
 
+def _column(text: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=text, rich_help_panel="Columns (each overrides a guess)")
+
+
+@app.command(epilog="Example: nearfield recommend ratings.csv --items movies.csv -o top.csv")
+@grouped
+def recommend(
+    files: Files,
+    run: Run,
+    reading: Reading,
+    n: Annotated[int, typer.Option("-n", "--top", help="Items for each user.")] = 10,
+    users: Annotated[
+        list[str] | None, typer.Option("--for", metavar="ID", help="Only for this user, with reasons. Can be repeated.")
+    ] = None,
+    items: Annotated[str | None, typer.Option(metavar="FILE", help="A table of item ids and titles.")] = None,
+    method: Annotated[str, typer.Option(help="Rank by implicit, ratings or popular. auto compares them.")] = "auto",
+    kind: Annotated[str, typer.Option(help="Whether the values are ratings or counts.")] = "auto",
+    grid: Annotated[bool | None, typer.Option(help="Whether the table has a column for each item.")] = None,
+    user_column: Annotated[str | None, _column("Who.")] = None,
+    item_column: Annotated[str | None, _column("What.")] = None,
+    value_column: Annotated[str | None, _column("The rating or count, or none.")] = None,
+    time_column: Annotated[str | None, _column("When, or none.")] = None,
+) -> None:
+    """List each user's best unseen items, from ratings, clicks, plays or purchases."""
+    own: Any = {"n": n, "users": users, "method": method, "kind": kind, "grid": grid}
+    own |= {"user_column": user_column, "item_column": item_column, "value_column": value_column}
+
+    def job(**common: Any) -> Any:
+        table, titles = read(files, reading, run), None if items is None else read([items], Reading(), run)
+        return nearfield.jobs.recommend(table, items=titles, time_column=time_column, **own, **common)
+
+    execute(job, run, [*files, items] if items else files)
+
+
 @app.command(epilog="Example: nearfield neighbors wine.csv -k 3 -o pairs.csv")
 @grouped
 def neighbors(

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 _MOST_NAMES = 12
 _CELL_WIDTH = 24
-_SENTENCES = ("outlier_reason", "what sets it apart")
+_SENTENCES = ("outlier_reason", "what sets it apart", "because")
 
 
 def printable(text: Any) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import LARGEST_VALUE, State, saved_array
@@ -29,12 +28,6 @@ def dense_rows(model: Any, X: Any, reset: bool) -> Array:
     rows = canonical(dense(rows))
     check_values(rows)
     return rows
-
-
-def generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, int | np.integer | np.random.Generator):
-        return np.random.default_rng(random_state)
-    return np.random.default_rng(check_random_state(random_state).randint(2**31))
 
 
 def nearest_centres(X: Array, centres: Array, n_jobs: int | None, weights: Array | None = None) -> Assignment:

@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_array
 
 from nearfield.checks import State, check_choice, check_count, check_positive, saved_array
 from nearfield.cluster.assignment import Assignment
-from nearfield.cluster.centres import CentreModel, dense_rows, generator, nearest_centres
+from nearfield.cluster.centres import CentreModel, dense_rows, nearest_centres
 from nearfield.cluster.count import choose_count
 from nearfield.cluster.lloyd import Fit, escape, lloyd, seed_centres
 from nearfield.compute.arrays import Array, frozen, sample_rows
+from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
 from nearfield.search.estimator import check_weights
 from nearfield.search.rows import check_values

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nearfield.jobs.learning import classify as classify
     from nearfield.jobs.learning import regress as regress
     from nearfield.jobs.predicting import predict as predict
+    from nearfield.jobs.recommending import recommend as recommend
     from nearfield.jobs.result import Result as Result
     from nearfield.jobs.searching import neighbors as neighbors
 
@@ -19,6 +20,7 @@ _MODULES = {
     "neighbors": "searching",
     "outliers": "detecting",
     "predict": "predicting",
+    "recommend": "recommending",
     "regress": "learning",
 }
 __all__ = [*_MODULES]

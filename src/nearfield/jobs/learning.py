@@ -16,13 +16,13 @@ from nearfield.jobs.methods import METHODS, Tuned, Tuner, affordable, tuning_row
 from nearfield.jobs.predicting import answers_of
 from nearfield.jobs.result import Result
 from nearfield.jobs.target import Target, class_target, number_target
-from nearfield.rbf.tuning import held_out_folds, others
 from nearfield.search.duplicates import group_rows
 from nearfield.tables.cells import counted, listing
 from nearfield.tables.encoder import TableEncoder
 from nearfield.tables.frames import with_answers
 from nearfield.tables.headings import find_columns
 from nearfield.tables.origin import origin_of
+from nearfield.tuning import held_out_folds, others
 
 _MOST_HELD_OUT = 50_000
 _NAMES = {"svm": "an SVM", "rbf": "an RBF network", "knn": "kNN"}

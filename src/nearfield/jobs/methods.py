@@ -13,7 +13,7 @@ import nearfield
 from nearfield.compute.arrays import Array
 from nearfield.compute.progress import stage
 from nearfield.rbf.kernel import scale_gamma
-from nearfield.rbf.tuning import Point, descend, held_out_folds, interleaved, others, soft_errors
+from nearfield.tuning import Point, descend, held_out_folds, interleaved, others, soft_errors
 
 METHODS = ("svm", "rbf", "knn")  # In a tie the earlier one wins.
 _MOST_ROWS, _HELD_OUT_ROWS = 15_000, 3000

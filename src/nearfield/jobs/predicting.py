@@ -26,13 +26,18 @@ def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None
     A detector adds `outlier_score` and `is_outlier`, a regressor `prediction`, and a classifier `confidence` too
     if it has probabilities.
     A clustering adds `cluster`.
-    `NearestNeighbors` lists neighbours, and an encoder alone adds its features.
+    A recommender scores pairs, or lists items for a column of users. `NearestNeighbors` lists neighbours,
+    and an encoder alone adds its features.
     """
     if isinstance(model, str | os.PathLike):
         model = nearfield.load(model)
         for step in _steps(model):
             step.n_jobs = threads
     frame, steps = get_frame(table), _steps(model)
+    if hasattr(model, "recommend"):
+        from nearfield.jobs.recommending import apply_recommender
+
+        return apply_recommender(model, frame)
     last, encoder = steps[-1], steps[0] if isinstance(steps[0], TableEncoder) else None
     X, facts = _features(steps, frame), {"method": type(last).__name__}
     if is_outlier_detector(last):

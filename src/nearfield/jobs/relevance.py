@@ -9,9 +9,9 @@ import numpy as np
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.progress import stage
 from nearfield.jobs.methods import network
-from nearfield.rbf.tuning import interleaved
 from nearfield.tables.encoder import TableEncoder
 from nearfield.tables.shaper import FeatureShaper
+from nearfield.tuning import interleaved
 
 _PILOT_ROWS, _PILOT_CENTRES = 16_000, 256
 _MOST_WEIGHED, _MOST_REPORTED = 200, 40  # Columns.

@@ -21,7 +21,7 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def _is_clearly_lower(ours: Array, theirs: Array) -> bool:
+def is_clearly_lower(ours: Array, theirs: Array) -> bool:
     gains = theirs.astype(float) - ours
     return len(gains) > 1 and bool(gains.mean() > 1.645 * gains.std(ddof=1) / math.sqrt(len(gains)))
 
@@ -40,7 +40,7 @@ def class_scores(guesses: Array, truth: Array, training: Array, classes: Array) 
         "balanced_accuracy": float((hits[actual > 0] / actual[actual > 0]).mean()),
         "baseline_accuracy": float((truth == majority).mean()),
         "majority_class": classes[majority].item(),
-        "beats_baseline": _is_clearly_lower(~right, truth != majority),
+        "beats_baseline": is_clearly_lower(~right, truth != majority),
         "classes": [
             {
                 "class": label,
@@ -65,7 +65,7 @@ def number_scores(guesses: Array, truth: Array, training: Array) -> dict[str, An
         "mae": float(np.abs(guesses - truth).mean()),
         "r2": float(1 - squares.mean() / truth.var()) if truth.var() else None,
         "baseline_rmse": math.sqrt(plain.mean()),
-        "beats_baseline": _is_clearly_lower(squares, plain),
+        "beats_baseline": is_clearly_lower(squares, plain),
     }
 
 

@@ -7,9 +7,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import LARGEST_VALUE, State, check_positive, saved_array
-from nearfield.cluster.centres import dense_rows, generator
+from nearfield.cluster.centres import dense_rows
 from nearfield.cluster.grids import grid_steps
 from nearfield.compute.arrays import Array, frozen, spans
+from nearfield.compute.randomness import generator
 from nearfield.detection import Detector, check_contamination
 from nearfield.outliers.density import fit_density, score_new
 from nearfield.outliers.knn import KNNOutlierDetector

@@ -9,17 +9,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from nearfield.checks import State, check_count, check_finite, saved_array
-from nearfield.cluster.centres import dense_rows, generator, saved_centres
+from nearfield.cluster.centres import dense_rows, saved_centres
 from nearfield.compute.arrays import Array
 from nearfield.compute.progress import stage
+from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
 from nearfield.rbf.kernel import Expansion, Kernel, middle_of, scale_gamma
 from nearfield.rbf.ridge import Design
 from nearfield.rbf.selection import MOST_CENTRES, Choice, Data, Search, Trial, find_centres, narrow_enough
 from nearfield.rbf.targets import check_two_classes, class_target, number_target
-from nearfield.rbf.tuning import agreeing, held_out_folds, interleaved, sharpness, soft_errors
 from nearfield.search.estimator import check_weights
 from nearfield.search.rows import check_values
+from nearfield.tuning import agreeing, held_out_folds, interleaved, sharpness, soft_errors
 
 LARGEST_NETWORK = 30_000
 _SEARCH_ROWS = 24_000

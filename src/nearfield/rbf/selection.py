@@ -14,8 +14,8 @@ from nearfield.compute.progress import Advance
 from nearfield.compute.threads import run
 from nearfield.rbf.kernel import scale_gamma
 from nearfield.rbf.ridge import Design
-from nearfield.rbf.tuning import descend, others
 from nearfield.search.duplicates import group_rows
+from nearfield.tuning import descend, others
 
 MOST_CENTRES = 2048  # That the search tries.
 _FIRST_CENTRES = 128

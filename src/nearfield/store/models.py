@@ -1,8 +1,10 @@
 """`save` and `load`. Each model exports its own state and validates it when it comes back."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,6 +13,8 @@ from nearfield.checks import State, check_count
 from nearfield.files import FilePath, atomic_output
 from nearfield.names import MODELS
 from nearfield.store import container
+
+_INNER = " (model)"
 
 
 def save(model: Any, path: FilePath) -> None:
@@ -37,17 +41,33 @@ def load(path: FilePath) -> Any:
 def _export(model: Any) -> State:
     if type(model) is Pipeline:
         return {"class": "Pipeline", "steps": [[name, _export(step)] for name, step in model.steps]}
-    name = type(model).__name__
-    if name not in MODELS or type(model) is not getattr(nearfield, name):
-        raise ValueError(f"Only nearfield's own models and Pipelines of them can be saved, not {type(model)}.")
+    settings = _export_settings(model)
     check_is_fitted(model)
-    return {
-        "class": name,
-        "parameters": {key: value for key, value in model.get_params().items() if key != "n_jobs"},
+    return settings | {
         "n_features": getattr(model, "n_features_in_", None),
         "feature_names": getattr(model, "feature_names_in_", None),
         "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
-        "state": model._export_state(),
+        "state": _with_models(model._export_state(), _export),
+    }
+
+
+def _export_settings(model: Any) -> State:
+    name = type(model).__name__
+    if name not in MODELS or type(model) is not getattr(nearfield, name):
+        raise ValueError(f"Only nearfield's own models and Pipelines of them can be saved, not {type(model)}.")
+    parameters = {key: value for key, value in model.get_params(deep=False).items() if key != "n_jobs"}
+    return {"class": name, "parameters": _with_models(parameters, _export_settings)}
+
+
+def _with_models(values: State, export: Callable[[Any], State]) -> State:
+    """A model inside another is stored under a key that says so."""
+    inner = {key for key, value in values.items() if isinstance(value, BaseEstimator)}
+    return {key + _INNER * (key in inner): export(value) if key in inner else value for key, value in values.items()}
+
+
+def _restore_inner(values: State) -> State:
+    return {
+        key.removesuffix(_INNER): _restore(value) if key.endswith(_INNER) else value for key, value in values.items()
     }
 
 
@@ -58,7 +78,9 @@ def _restore(saved: State) -> Any:
         return Pipeline([(str(name), _restore(step)) for name, step in saved["steps"]])
     if saved["class"] not in MODELS:
         raise ValueError(f"this nearfield has no model {saved['class']!r}. Upgrade nearfield.")
-    model = getattr(nearfield, saved["class"])(**saved["parameters"])
+    model = getattr(nearfield, saved["class"])(**_restore_inner(saved["parameters"]))
+    if "state" not in saved:  # A parameter of another model.
+        return model
     if saved["n_features"] is not None:
         model.n_features_in_ = check_count(saved["n_features"], "the number of features")
     if saved["feature_names"] is not None:
@@ -67,5 +89,5 @@ def _restore(saved: State) -> Any:
             raise ValueError("its feature names are inconsistent.")
     if saved["output"] is not None:
         model.set_output(transform=saved["output"])
-    model._import_state(saved["state"])
+    model._import_state(_restore_inner(saved["state"]))
     return model

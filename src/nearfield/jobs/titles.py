@@ -1,0 +1,47 @@
+"""Matches ids between files, and looks up the titles of items."""
+
+from typing import Any
+
+import pandas as pd
+
+from nearfield.jobs.interactions import ITEMS
+from nearfield.jobs.roles import column_like
+from nearfield.tables.cells import counted, listing, to_arrow
+from nearfield.tables.headings import loose
+from nearfield.tables.values import as_words
+
+
+def as_text(ids: Any) -> pd.Index:
+    return pd.Index(as_words(to_arrow(pd.Series(ids))).to_pandas())
+
+
+def like_known(ids: Any, known: pd.Index) -> pd.Index:
+    """Ids from a file or the command line, in the type of the known ones. Whether 7 is text depends on its file."""
+    text = as_text(ids)
+    places = as_text(known).get_indexer(text)
+    if (places >= 0).all():
+        return known.take(places)
+    if known.dtype.kind not in "iu":
+        return text
+    if len(wrong := text[~text.str.fullmatch(r"-?\d{1,18}")]):
+        raise ValueError(f"The known ids are whole numbers, such as {known[0]}, but {listing(wrong.unique())} is not.")
+    return text.astype("int64")
+
+
+def read_titles(table: pd.DataFrame, item_column: str | None, items: pd.Index, notes: list[str]) -> pd.Series:
+    """Each item's title, or a gap, from a table with a column of ids and one of text."""
+    names = list(table.columns)
+    key = next((name for name in names if loose(name) in (loose(item_column), "id")), None)
+    key = column_like(names, ITEMS, "a file that has only one of them", ("id", "code")) if key is None else key
+    key = names[0] if key is None else key
+    texts = [name for name in names if name != key and table[name].dtype.kind not in "iufbM"]
+    named = [name for word in ("title", "name", "description") for name in texts if word in loose(name)]
+    if not texts:
+        raise ValueError(f"The items file needs a column of ids and one of titles, but has {listing(names)}.")
+    titles = pd.Series(table[(named or texts)[0]].array, as_text(table[key]))
+    titles = titles[~titles.index.duplicated()].reindex(as_text(items)).set_axis(items)
+    if titles.isna().all():
+        raise ValueError(f"Column {key!r} of the items file has none of the item ids, such as {listing(items[:3])}.")
+    if titles.hasnans:
+        notes.append(f"The items file has no title for {counted(int(titles.isna().sum()), 'item')}.")
+    return titles

@@ -1,0 +1,241 @@
+"""What every recommender does once it has a vector for each user and each item, whose inner product is the score."""
+
+import functools
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from nearfield.checks import State, check_count, saved_array
+from nearfield.compute.arrays import Array, sample_rows
+from nearfield.compute.threads import thread_count
+from nearfield.recommend.factors import padded, pair_scores
+from nearfield.recommend.history import History, csr, id_columns
+from nearfield.recommend.ids import UNKNOWN, as_ids, export_ids, import_ids, look_up
+from nearfield.recommend.measures import ranking_scores
+from nearfield.recommend.ranking import NONE, Catalogue
+from nearfield.tables.frames import is_frame
+
+_SCORED_USERS = 5000
+
+
+class Recommender(BaseEstimator, ABC):
+    """`_users` and `_items` have a last row that stands for unknown ids, and `_size` columns before their padding."""
+
+    n_jobs: int | None
+    n_factors_: int
+
+    @abstractmethod
+    def _read(self, X: Any, y: Any) -> History: ...
+
+    @abstractmethod
+    def _train(self, history: History) -> tuple[Array, Array, int]:
+        """The users' and the items' vectors, and their size."""
+
+    @abstractmethod
+    def _solve_users(self, matrix: Any) -> Array:
+        """Vectors for these rows of a history, with the items' fixed."""
+
+    @abstractmethod
+    def _influences(self, matrix: Any, item: int) -> Array:
+        """Each entry's part in the score of `item`, for one user's row of a history."""
+
+    def _in_units(self, products: Array) -> Array:
+        return products
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from interactions.
+
+        Parameters
+        ----------
+        X : table of shape (n, 2), or sparse matrix
+            The user's and the item's id, of any type. Or users x items, whose ids are then 0, 1, ...
+        y : array of shape (n,), optional
+            The ratings or counts.
+        """
+        history = self._read(X, y)
+        self.__dict__.pop("feature_names_in_", None)
+        self.n_features_in_ = 2
+        if is_frame(X):
+            self.feature_names_in_ = np.array([str(name) for name in X.columns], object)
+        return self._fit(history)
+
+    def _fit(self, history: History) -> Self:
+        self._keep(history, *self._train(history))
+        return self
+
+    def _keep(self, history: History, users: Array, items: Array, size: int) -> None:
+        self._history, self._users, self._items, self._size = history, users, items, size
+        self.user_ids_, self.item_ids_, self.n_repeats_ = history.users, history.items, history.repeats
+        for name in ("_catalogue", "_directions"):
+            self.__dict__.pop(name, None)
+
+    @functools.cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue(self._items[:-1, : self._size])
+
+    @functools.cached_property
+    def _directions(self) -> tuple[Array, Catalogue]:
+        factors = self._items[:-1, : self.n_factors_]
+        units = factors / np.maximum(np.linalg.norm(factors, axis=1, keepdims=True), 1e-20)
+        return units, Catalogue(units)
+
+    def _user_rows(self, ids: pd.Index) -> Array:
+        """A user without entries is as unknown as one without an id."""
+        check_is_fitted(self, "user_ids_")
+        rows, starts = look_up(self.user_ids_, ids, "user"), self._history.matrix.indptr
+        return np.where((rows != UNKNOWN) & (starts[rows + 1] > starts[rows]), rows, UNKNOWN)
+
+    def _known_items(self, ids: pd.Index) -> Array:
+        check_is_fitted(self, "user_ids_")
+        rows = look_up(self.item_ids_, ids, "item")
+        if (rows == UNKNOWN).any():
+            raise ValueError(f"There is no item {ids[rows == UNKNOWN].tolist()[0]!r} in the training data.")
+        return rows
+
+    def predict(self, X: Any, return_fallback: bool = False) -> Any:
+        """The score of each pair of ids, or of each stored entry of a sparse matrix.
+
+        An unknown user counts as a typical one, and an unknown item likewise. `return_fallback` adds an array that
+        says for which pairs that happened.
+        """
+        users, items = map(as_ids, X.tocoo().coords if sparse.issparse(X) else id_columns(X))
+        rows, columns = self._user_rows(users), look_up(self.item_ids_, items, "item")
+        scores = self._scores(rows, columns)
+        return (scores, (rows == UNKNOWN) | (columns == UNKNOWN)) if return_fallback else scores
+
+    def _scores(self, rows: Array, columns: Array) -> Array:
+        return self._in_units(pair_scores(self._users, self._items, rows, columns, thread_count(self.n_jobs)))
+
+    def recommend(self, users: Any = None, n: int = 10, *, allow: Any = None, deny: Any = None) -> pd.DataFrame:
+        """Each user's n best items among those that the user has not seen, or as many as there are.
+
+        Parameters
+        ----------
+        users : one id or several, optional
+            By default all.
+        n : int
+        allow, deny : item ids, optional
+            Choose only from the first, and never from the second. Unknown ones are ignored.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `user`, `item`, `rank` (from 1), `score`, and `fallback`, which is true for unknown users.
+        """
+        check_is_fitted(self, "user_ids_")
+        ids = self.user_ids_ if users is None else as_ids(users)
+        rows = self._user_rows(ids)
+        items, scores = self._best(rows, check_count(n, "n"), self._limited(allow, deny))
+        asked, places = np.nonzero(items != NONE)
+        found = {"user": ids.take(asked), "item": self.item_ids_.take(items[asked, places]), "rank": places + 1}
+        extras = {"score": self._in_units(scores[asked, places].astype(np.float64)), "fallback": rows[asked] == UNKNOWN}
+        return pd.DataFrame(found | extras, copy=False)
+
+    def _limited(self, allow: Any, deny: Any) -> Catalogue:
+        if allow is None and deny is None:
+            return self._catalogue
+        is_allowed = np.full(len(self._items), allow is None)
+        for ids, verdict in ((allow, True), (deny, False)):
+            if ids is not None:
+                is_allowed[look_up(self.item_ids_, as_ids(ids), "item")] = verdict
+        return Catalogue(self._items[:-1, : self._size], np.flatnonzero(is_allowed[:-1]))
+
+    def _best(self, rows: Array, n: int, catalogue: Catalogue) -> tuple[Array, Array]:
+        return catalogue.best(self._users[rows], self._history.matrix, rows, n, thread_count(self.n_jobs))
+
+    def _ranking_scores(self, relevant: Any, k: int) -> dict[str, Array]:
+        """For some of the users who have entries in `relevant`, a matrix with the same ids as the history."""
+        rows = np.flatnonzero(np.diff(relevant.indptr))
+        rows = rows[sample_rows(len(rows), _SCORED_USERS)]
+        return ranking_scores(self._best(rows, k, self._catalogue)[0], relevant[rows], k)
+
+    def similar_items(self, items: Any, n: int = 10) -> pd.DataFrame:
+        """For one item or several, the n others whose factors point most nearly the same way.
+
+        The frame has `item`, `similar`, `rank` and `score`, which is the cosine.
+        """
+        ids = as_ids(items)
+        rows, (units, catalogue) = self._known_items(ids), self._directions
+        itself = csr(np.ones(len(rows)), rows, np.arange(len(rows) + 1), (len(rows), len(units)))
+        found, scores = catalogue.best(
+            units[rows], itself, np.arange(len(rows)), check_count(n, "n"), thread_count(self.n_jobs)
+        )
+        asked, places = np.nonzero(found != NONE)
+        pairs = {"item": ids.take(asked), "similar": self.item_ids_.take(found[asked, places]), "rank": places + 1}
+        return pd.DataFrame(pairs | {"score": scores[asked, places].clip(-1, 1).astype(np.float64)})
+
+    def explain(self, user: Any, item: Any, n: int = 3) -> pd.DataFrame:
+        """The n items of a user's history that raise the score of `item` most (Hu, Koren and Volinsky 2008).
+
+        The frame has `item`, its `value` in the history, and its `contribution` to the score.
+        """
+        (row,), (column,) = self._user_rows(as_ids([user])), self._known_items(as_ids([item]))
+        if row == UNKNOWN:
+            raise ValueError(f"There is no history for user {user!r}.")
+        own = self._history.matrix[[row]]
+        parts = {
+            "item": self.item_ids_.take(own.indices),
+            "value": own.data,
+            "contribution": self._influences(own, column),
+        }
+        return pd.DataFrame(parts).nlargest(check_count(n, "n"), "contribution").reset_index(drop=True)
+
+    def fold_in(self, X: Any, y: Any = None) -> Self:
+        """Add users, or interactions of known users, without training again. The items' factors stay as they are.
+
+        X and y are as for `fit`. Items that training never saw are left out, with a warning.
+        """
+        self._refit_users(*self._merged(X, y))
+        return self
+
+    def _merged(self, X: Any, y: Any) -> tuple[History, Array]:
+        """The history with these interactions added, and the rows of their users."""
+        check_is_fitted(self, "user_ids_")
+        old, new = self._history, self._read(X, y)
+        rows, columns = look_up(old.users, new.users, "user"), look_up(old.items, new.items, "item")[new.matrix.indices]
+        is_known = columns != UNKNOWN
+        if not is_known.any():
+            raise ValueError("None of these items was in the training data.")
+        if not is_known.all():
+            warnings.warn(f"{(~is_known).sum():,} interaction(s) with unknown items were left out.", stacklevel=3)
+        ids = old.users.append(new.users[rows == UNKNOWN])
+        rows[rows == UNKNOWN] = np.arange(len(old.users), len(ids))
+        before = old.matrix.tocoo()
+        parts = zip((before.data, *before.coords), (new.matrix.data, rows[new.owners], columns), strict=True)
+        values, *pairs = (np.concatenate([first, second[is_known]]) for first, second in parts)
+        merged = self._read(sparse.coo_array((values, tuple(pairs)), shape=(len(ids), len(old.items))), None).matrix
+        return replace(old, users=ids, matrix=merged), rows
+
+    def _refit_users(self, history: History, rows: Array) -> None:
+        users = padded(self._users[np.minimum(np.arange(len(history.users) + 1), len(self.user_ids_))])
+        users[rows] = self._solve_users(history.matrix[rows])
+        self._history, self._users, self.user_ids_ = history, users, history.users
+
+    def _export_state(self) -> State:
+        history, size = self._history, self._size
+        ids = {"user_ids": export_ids(history.users), "item_ids": export_ids(history.items), "repeats": history.repeats}
+        return ids | {"history": history.matrix, "users": self._users[:, :size], "items": self._items[:, :size]}
+
+    def _import_state(self, state: State) -> None:
+        user_ids, item_ids, seen = import_ids(state["user_ids"]), import_ids(state["item_ids"]), state["history"]
+        if seen.shape != (len(user_ids), len(item_ids)) or not seen.has_canonical_format:
+            raise ValueError("its history does not fit its ids.")
+        users = saved_array(state, "users", np.float32, (len(user_ids) + 1, None), -1e15, 1e15)
+        items = saved_array(state, "items", np.float32, (len(item_ids) + 1, users.shape[1]), -1e15, 1e15)
+        history = History(
+            user_ids, item_ids, csr(seen.data, seen.indices, seen.indptr, seen.shape), int(state["repeats"])
+        )
+        self.n_factors_ = check_count(users.shape[1], "the number of factors")
+        self._keep(history, padded(users), padded(items), users.shape[1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
