@@ -21,7 +21,7 @@ def _jester():
 def _ours(solver, passes, train, test):
     from nearfield import MatrixFactorization
 
-    model = MatrixFactorization(FACTORS, solver=solver, n_iter=passes, regularization=1.0)
+    model = MatrixFactorization(FACTORS, solver=solver, n_iter=passes, regularization=2.0)
     model.fit(train[["user", "item"]], train["rating"])
     return _rmse(lambda rows: model.predict(rows[["user", "item"]]), test)
 
@@ -40,7 +40,7 @@ def _cmfrec(train, test):
     from cmfrec import CMF
 
     options = {"verbose": False, "nthreads": THREADS, "finalize_chol": False, "precompute_for_predictions": False}
-    model = CMF(FACTORS, lambda_=200.0, niter=10, **options).fit(train.set_axis(["UserId", "ItemId", "Rating"], axis=1))
+    model = CMF(FACTORS, lambda_=300.0, niter=10, **options).fit(train.set_axis(["UserId", "ItemId", "Rating"], axis=1))
     return _rmse(lambda rows: model.predict(rows["user"], rows["item"]), test)
 
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, make_circles, make_friedman1
 from sklearn.linear_model import Ridge
+from threadpoolctl import threadpool_info
 
 from nearfield import SVC, RBFNetworkClassifier, RBFNetworkRegressor
 
@@ -52,6 +53,12 @@ def test_defaults_learn_whatever_the_units_and_threads():
     one, two = (RBFNetworkRegressor(n_jobs=jobs).fit(1e4 * X[:1000], 1e-3 * y[:1000]) for jobs in (1, 2))
     assert_array_equal(one.coef_, two.coef_)
     assert one.score(1e4 * X[1000:], 1e-3 * y[1000:]) > 0.97
+
+
+def test_a_fit_leaves_the_threads_of_blas_as_they_were():
+    before = threadpool_info()
+    RBFNetworkRegressor(20, n_jobs=3).fit(*make_friedman1(500, 5, random_state=0))
+    assert threadpool_info() == before
 
 
 def test_classes_and_their_probabilities():

@@ -4,24 +4,26 @@ import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import scipy.linalg  # noqa: F401  (Its BLAS must be loaded before the controller looks for it.)
 from threadpoolctl import ThreadpoolController
 
 _controller = functools.cache(ThreadpoolController)
 _lock = threading.Lock()
-_holds: list[Any] = []  # The limit is the whole process's: the first holder sets it, and the last lifts it.
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    with _lock:
-        _holds.append(_holds[0] if _holds else _controller().limit(limits=1, user_api="blas"))
-    try:
+    """The limit is the whole process's, so the first to ask both sets and lifts it.
+
+    Ask before handing work to the pool: threadpoolctl obeys only the first thread that used it, for as long as that
+    thread lives.
+    """
+    if not _lock.acquire(blocking=False):
         yield
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
     finally:
-        with _lock:
-            limit = _holds.pop()
-            if not _holds:
-                limit.restore_original_limits()
+        _lock.release()

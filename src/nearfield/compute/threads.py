@@ -57,7 +57,7 @@ def run(work: Callable[[Task], Any], tasks: Sequence[Task], threads: int) -> lis
     pending = iter(range(len(tasks)))
 
     def drain() -> None:
-        _current.failures = failures
+        outer, _current.failures = getattr(_current, "failures", None), failures
         try:
             for number in pending:
                 checkpoint()
@@ -65,7 +65,7 @@ def run(work: Callable[[Task], Any], tasks: Sequence[Task], threads: int) -> lis
         except BaseException as failure:
             failures.append(failure)
         finally:
-            _current.failures = None
+            _current.failures = outer
 
     try:
         helpers = [_pool().submit(drain) for _ in range(min(threads, len(tasks)) - 1)]

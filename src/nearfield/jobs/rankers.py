@@ -52,7 +52,7 @@ class Contest:
     def run(self, history: History, times: History | None) -> tuple[Any, dict[str, Any]]:
         """The model to fit on everything, and the facts about it."""
         sample, rng = history.some_users(_MOST_ENTRIES, self._seed), np.random.default_rng(self._seed)
-        test = _split(sample, times and times.some_users(_MOST_ENTRIES, self._seed).matrix.data, rng)
+        test = _split(sample, times.some_users(_MOST_ENTRIES, self._seed).matrix.data if times else None, rng)
         facts: dict[str, Any] = {"method": self._methods[0]}
         if test.held.matrix.nnz >= _LEAST_HELD_OUT:
             with stage("Comparing models") as advance:

@@ -104,7 +104,7 @@ def _lists(model: Any, users: Any, n: int, titles: pd.Series | None, notes: list
         names = None if names is None else titles.astype("str").fillna(names)
     if names is not None and len(lists) <= _MOST_EXPLAINED:
         lists["because"] = [
-            _because(model, *row, names) for row in lists[["user", "item", "fallback"]].itertuples(False)
+            _because(model, names, *row) for row in lists[["user", "item", "fallback"]].itertuples(False)
         ]
     if len(strangers := lists["user"][lists["fallback"]].unique()):
         notes.append(f"Users without a history get a general list, marked in fallback: {listing(strangers, 5)}.")
@@ -114,7 +114,7 @@ def _lists(model: Any, users: Any, n: int, titles: pd.Series | None, notes: list
     return lists
 
 
-def _because(model: Any, user: Any, item: Any, is_fallback: bool, names: pd.Series) -> str:
+def _because(model: Any, names: pd.Series, user: Any, item: Any, is_fallback: bool) -> str:
     if is_fallback:
         return ""
     parts = model.explain(user, item, 2)

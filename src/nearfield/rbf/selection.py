@@ -58,7 +58,8 @@ class Trial:
     def __init__(self, design: Design, data: Data, folds: list[Array], threads: int, advance: Advance | None = None):
         self._design, self._threads = design, threads
         rest = data.take(others(len(data.X), np.concatenate(folds))) if folds else data
-        self._folds = run(lambda rows: design.summarise(*data.take(rows), threads), folds, threads)
+        with serial_blas():
+            self._folds = run(lambda rows: design.summarise(*data.take(rows), threads), folds, threads)
         self._features = run(lambda rows: design.features(data.X[rows]), folds, threads)
         self.total = sum(self._folds, design.summarise(*rest, threads, advance))
 

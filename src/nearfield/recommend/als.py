@@ -73,7 +73,7 @@ def half_step(matrix: Any, X: Array, Y: Array, system: System, steps: int, threa
 def gram(Y: Array, threads: int) -> Array:
     with serial_blas():
         parts = run(lambda span: Y[span].T @ Y[span], spans(len(Y), 8192), threads)
-    return np.sum(parts, axis=0, dtype=np.float64)
+    return np.array(parts, np.float64).sum(axis=0)
 
 
 def principal_axes(Y: Array, size: int, threads: int) -> tuple[Array, Array]:
@@ -92,7 +92,7 @@ def rotate(tables: list[Array], rotation: Array, threads: int) -> None:
 
 
 @inline
-def _coefficient(values: Array, entry: int, stop: int, score: float, is_implicit: bool, is_residual: bool) -> float:
+def _coefficient(values: Array, entry: int, stop: int, score: float, is_implicit: bool, is_residual: bool) -> Any:
     value = values[min(entry, stop - 1)]
     weighted = score * (value - np.float32(1)) if is_implicit else score
     return np.float32(0) if entry >= stop else value - weighted if is_residual else weighted

@@ -110,7 +110,7 @@ class MatrixFactorization(RegressorMixin, Recommender):
             systems = [system._replace(expected=own.table) for system, own in zip(systems, expectations, strict=True)]
         solver = self._alternate if self.solver == "als" else self._descend
         with stage("Factorizing") as advance:
-            for done, _ in enumerate(solver(self._standardised(matrix), *tables, systems, rng), 1):
+            for done, _ in enumerate(solver(matrix, tables[_USERS], tables[_ITEMS], systems, rng), 1):
                 for expectation, table in zip(expectations, tables, strict=False):
                     expectation.update(table)
                 advance(done / self.n_iter_)
@@ -180,6 +180,7 @@ class MatrixFactorization(RegressorMixin, Recommender):
         )
 
     def _alternate(self, matrix: Any, X: Array, Y: Array, systems: Any, rng: np.random.Generator) -> Any:
+        matrix = self._standardised(matrix)
         by_item, threads = matrix.T.tocsr(), thread_count(self.n_jobs)
         for _ in range(self.n_iter_):
             half_step(by_item, Y, X, systems[_ITEMS], _CG_STEPS, threads)
@@ -189,6 +190,7 @@ class MatrixFactorization(RegressorMixin, Recommender):
     def _descend(self, matrix: Any, X: Array, Y: Array, systems: Any, rng: np.random.Generator) -> Any:
         rate = check_finite(self.learning_rate, "learning_rate")
         descent = Descent(matrix, systems, rng, thread_count(self.n_jobs))
+        descent.standardise(self.global_mean_, self._spread)
         for share in np.linspace(1, 0.1, self.n_iter_):
             descent.epoch(X, Y, min(rate * share, 1e6))
             if not -1e4 < Y.min() <= Y.max() < 1e4:

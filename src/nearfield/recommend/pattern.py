@@ -58,21 +58,17 @@ class Expectation:
     """One side's expected factors, by ridge regression of its current ones on its features."""
 
     def __init__(self, features: Array, system: System) -> None:
-        self._features, self._kinds = features, (system.fixed == 0, system.fixed > 0)
-        self._free, self.table = system.free, zero_factors(len(features), len(system.free))
-        self._solvers = []
+        self._features, self.table = features, zero_factors(len(features), len(system.free))
+        self._kinds = system.free * (system.fixed == 0), system.fixed > 0  # The factors, and the bias.
+        self._trust = system.penalties.astype(np.float32), np.float32(1)
         with serial_blas():
-            for weights, ridge in zip((system.penalties, np.ones(len(features))), _RIDGES, strict=True):
-                weighted = features.T * weights
-                self._solvers.append(
-                    np.linalg.solve(weighted @ features + ridge * np.eye(len(weighted)), weighted).astype(np.float32)
-                )
+            grams = [(features.T * trust) @ features for trust in self._trust]
+        self._grams = [gram + ridge * np.eye(len(gram)) for gram, ridge in zip(grams, _RIDGES, strict=True)]
 
     def update(self, factors: Array) -> None:
-        size = len(self._free)
+        size = len(self._kinds[0])
+        self.weights = np.zeros((self._features.shape[1], size), np.float32)
         with serial_blas():
-            fits = [
-                (solver @ factors[:-1, :size]) * kind for solver, kind in zip(self._solvers, self._kinds, strict=True)
-            ]
-            self.weights = ((fits[0] + fits[1]) * self._free).astype(np.float32)
-            self.table[:, :size] = self._features @ self.weights
+            for kind, trust, gram in zip(self._kinds, self._trust, self._grams, strict=True):
+                self.weights += np.linalg.solve(gram, (self._features.T * trust) @ factors[:-1, :size]) * kind
+            np.matmul(self._features, self.weights, out=self.table[:, :size])

@@ -52,7 +52,7 @@ class RankedRatings(BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """As for `MatrixFactorization`."""
         self.rater_ = self._fresh(self.rater or MatrixFactorization()).fit(X, y)
-        vars(self).update({name: value for name, value in vars(self.rater_).items() if name.endswith("_in_")})
+        self.__dict__.update({name: value for name, value in vars(self.rater_).items() if name.endswith("_in_")})
         return self._fit_ranker()
 
     def _fit(self, history: History) -> Self:

@@ -53,6 +53,12 @@ class Descent:
 
         run(arrange, range(side), self._threads)
 
+    def standardise(self, mean: float, spread: float) -> None:
+        """In place, which spares a large table one more copy."""
+        values = self._entries["value"]
+        values -= np.float32(mean)
+        values /= np.float32(spread)
+
     def epoch(self, X: Array, Y: Array, rate: float) -> None:
         def descend(block: tuple[int, int]) -> None:
             entries = self._entries[self._starts[block] : self._starts[block[0], block[1] + 1]]
