@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNEL_TESTS := tests/test_compute.py tests/test_search.py tests/test_dbscan.py tests/test_kmeans.py tests/test_svm.py \
-	tests/test_recommenders.py
+	tests/test_recommenders.py tests/test_lstm.py
 
 .PHONY: demo test test-kernels lint bench quality
 
@@ -14,7 +14,7 @@ test: .venv/installed
 # The kernels again: with every index checked, and compiled for narrower vectors than this CPU's.
 test-kernels: .venv/installed
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q --ignore tests/test_runtime.py --ignore tests/test_cli.py \
-		--ignore tests/test_learning.py --ignore tests/test_recommending.py
+		--ignore tests/test_learning.py --ignore tests/test_recommending.py --ignore tests/test_forecast.py
 	NUMBA_CPU_NAME=generic $(BIN)/pytest -q $(KERNEL_TESTS)
 	if grep -qs avx2 /proc/cpuinfo; then \
 		NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma $(BIN)/pytest -q $(KERNEL_TESTS); fi

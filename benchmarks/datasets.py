@@ -117,3 +117,23 @@ def clicks(users, items, entries, genres=50):
     )
     matrix.data[:] = 1
     return matrix
+
+
+def m4_hourly(part):
+    return [row[~np.isnan(row)] for row in pd.read_csv(FOLDER / f"series/m4-hourly-{part}.csv", index_col=0).to_numpy()]
+
+
+def dated(name, time, value):
+    table = pd.read_csv(FOLDER / "series" / name, parse_dates=[time])
+    return table.set_index(time)[value]
+
+
+def trending(count, length, season, seed=0):
+    """Short series with drifting trends, their own seasons and noise."""
+    rng = np.random.default_rng(seed)
+    slopes = rng.normal(0.06, 0.08, (count, 1)) / season + rng.normal(0, 0.003 / season**0.5, (count, length)).cumsum(
+        axis=1
+    )
+    levels = (slopes + rng.normal(0, 0.015, (count, length))).cumsum(axis=1)
+    seasons = (rng.normal(size=(count, season)) * rng.uniform(0, 0.15, (count, 1)))[:, np.arange(length) % season]
+    return 1000 * np.exp(levels + seasons + rng.normal(size=(count, length)) * rng.uniform(0.005, 0.05, (count, 1)))

@@ -35,6 +35,23 @@ def orders(count=300):
     return frame
 
 
+def ratings(users=120, items=40):
+    rng = np.random.default_rng(0)
+    liking = rng.normal(size=(users, 2)) @ rng.normal(size=(items, 2)).T + rng.normal(0, 0.4, items)
+    rows, columns = np.nonzero(rng.random(liking.shape) < 0.55 / (1 + np.exp(-liking)))
+    stars = (3 + 0.8 * liking[rows, columns] + rng.normal(0, 0.4, len(rows))).round().clip(1, 5).astype(int)
+    return pd.DataFrame({"user": rows + 1, "item": [f"item {column + 1}" for column in columns], "rating": stars})
+
+
+def visits(days=540):
+    rng, steps = np.random.default_rng(0), np.arange(days)
+    weekly = np.array([0, 0.03, 0.05, 0.08, 0.2, 0.45, 0.3])[steps % 7]
+    swings = np.convolve(rng.normal(0, 0.03, days + 20), 0.8 ** np.arange(21), "valid")
+    counts = (400 * np.exp(0.0012 * steps + weekly + swings)).round().astype(int)
+    return pd.DataFrame({"date": pd.date_range("2024-01-01", periods=days), "visits": counts})
+
+
 if __name__ == "__main__":
-    wine().to_csv(Path(__file__).with_name("wine.csv"), index=False)
-    orders().to_csv(Path(__file__).with_name("orders.csv"), index=False, float_format="%.2f")
+    for make in (wine, orders, ratings, visits):
+        path = Path(__file__).with_name(f"{make.__name__}.csv")
+        make().to_csv(path, index=False, float_format="%.2f" if make is orders else None)

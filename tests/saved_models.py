@@ -58,6 +58,8 @@ def fitted():
         "RankedRatings": nearfield.RankedRatings(nearfield.MatrixFactorization(2), nearfield.ImplicitALS(2)),
     }
     models |= {name: model.fit(pairs(0, 30), i % 5 + 1) for name, model in recommenders.items()}
+    waves = pd.Series(np.sin(np.arange(120)) + np.arange(120) / 30, pd.date_range("2020-01-31", periods=120, freq="ME"))
+    models["LSTMForecaster"] = nearfield.LSTMForecaster(3, 8, units=2, n_networks=1).fit(waves)
     return models | {"TableEncoder": nearfield.TableEncoder().fit(X)}
 
 
@@ -69,6 +71,8 @@ def pairs(start, stop):
 def answers(model):
     if hasattr(model, "recommend"):
         return np.r_[model.predict(pairs(25, 40)), model.recommend(n=2)["score"]]
+    if hasattr(model, "backtest"):
+        return model.predict().iloc[:, 2:].to_numpy()
     X = table(25, 40)
     for method in ("decision_function", "predict_proba", "predict", "transform"):
         if hasattr(model, method):

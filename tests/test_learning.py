@@ -109,3 +109,28 @@ def test_california_house_values(shared_data):
         read_table(shared_data / "tables/california_housing.csv"), test_size=0.2, random_state=0
     )
     assert jobs.regress(train, "median_house_value", test=test).summary["rmse"] < 53_700
+
+
+def test_an_earlier_runs_answers_and_repeated_records_do_not_pass_for_skill():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(150, 4))).assign(y=rng.choice(list("pqr"), 150))
+    assert jobs.classify(frame.assign(prediction=frame["y"]), "y").summary["accuracy"] < 0.6
+    assert "repeated records" in " ".join(jobs.classify(pd.concat([frame] * 3), "y").summary["notes"])
+
+
+def test_less_obvious_giveaways():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300), "left": rng.random(300) < 0.1, "size": rng.lognormal(0, 1.5, 300)})
+    assert jobs.classify(frame.assign(refund=frame["x"].where(frame["left"])), "left").summary["giveaways"] == [
+        "refund"
+    ]
+    assert jobs.regress(frame.assign(copy=frame["size"]), "size").summary["giveaways"] == ["copy"]
+
+
+def test_which_spellings_are_classes():
+    def classes(labels, **options):
+        frame = pd.DataFrame({"x": np.sin(np.arange(65)), "y": np.repeat(labels, [30, 30, 5])})
+        return len(jobs.classify(frame, "y", method="knn", **options).model.classes_)
+
+    assert [classes(["AA", "Aa", "aa"]), classes(["No", "no", "yes"]), classes(["Spam", "ham", "spam"])] == [3, 2, 2]
+    assert classes(["Spam", "ham", "spam"], categorical=["y"]) == 3

@@ -81,3 +81,11 @@ def test_awkward_labels():
     assert list(RBFNetworkClassifier().fit(X[2:], ["a", "b", "c"]).predict(X[2:])) == ["a", "b", "c"]
     with pytest.raises(ValueError, match="only one class"):
         RBFNetworkClassifier().fit(X, ["a"] * 5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_class_gets_probabilities_that_tell_rows_apart(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1000, 4))
+    risks = 1 / (1 + np.exp(2.8 - 1.2 * X[:, 0]))
+    assert np.abs(RBFNetworkClassifier().fit(X, rng.random(1000) < risks).predict_proba(X)[:, 1] - risks).mean() < 0.05

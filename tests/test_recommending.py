@@ -80,3 +80,29 @@ def test_noise_does_not_beat_popularity():
 )
 def test_bad_tables(text, message):
     assert message in run("recommend", "in.csv", text=text, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "roles"),
+    [
+        ("user sku_code units week store", ["user", "sku_code", "units"]),
+        ("user item my_rating votes", ["user", "item", "my_rating"]),
+        ("user item purchase_id", ["user", "item", None]),
+        ("user item user_session_id", ["user", "item", None]),
+        ("customer description stock quantity", ["customer", "description", "quantity"]),
+    ],
+)
+def test_columns_are_not_misread(names, roles):
+    rng, names = np.random.default_rng(0), names.split()
+    frame = pd.DataFrame({name: rng.integers(1, top, 40) for name, top in zip(names, [9, 30, 5, 50, 4], strict=False)})
+    found = jobs.recommend(frame, method="popular").summary
+    assert [found[f"{role}_column"] for role in ("user", "item", "value")] == roles
+
+
+@pytest.mark.parametrize("corner", ["user", None])
+def test_a_pivot_with_numbers_for_items(corner):
+    long = tastes(40).assign(
+        user=lambda frame: frame["user"].str[1:].astype(int), item=lambda frame: frame["item"] + 101
+    )
+    long.pivot(index="user", columns="item", values="rating").rename_axis(corner).to_csv("in.csv")
+    pd.testing.assert_frame_equal(table("recommend", "in.csv"), jobs.recommend(long).table)

@@ -15,7 +15,7 @@ from nearfield import load, save
 from nearfield.names import MODELS
 from nearfield.store import container
 
-IN_FLOAT32 = ("SVC", "OneClassSVM", "MatrixFactorization", "ImplicitALS", "RankedRatings")
+IN_FLOAT32 = ("SVC", "OneClassSVM", "MatrixFactorization", "ImplicitALS", "RankedRatings", "LSTMForecaster")
 
 
 @pytest.fixture(scope="module")

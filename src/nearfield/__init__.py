@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from nearfield.cluster.kmeans import KMeans as KMeans
     from nearfield.cluster.optics import OPTICS as OPTICS
     from nearfield.cluster.som import SelfOrganizingMap as SelfOrganizingMap
+    from nearfield.forecast.forecaster import LSTMForecaster as LSTMForecaster
     from nearfield.neighbors.classifier import KNeighborsClassifier as KNeighborsClassifier
     from nearfield.neighbors.nearest import NearestNeighbors as NearestNeighbors
     from nearfield.neighbors.regressor import KNeighborsRegressor as KNeighborsRegressor

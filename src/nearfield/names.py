@@ -9,6 +9,7 @@ MODELS = {
     "KNNOutlierDetector": "nearfield.outliers.knn",
     "KNeighborsClassifier": "nearfield.neighbors.classifier",
     "KNeighborsRegressor": "nearfield.neighbors.regressor",
+    "LSTMForecaster": "nearfield.forecast.forecaster",
     "LocalOutlierFactor": "nearfield.outliers.lof",
     "MatrixFactorization": "nearfield.recommend.explicit",
     "MostPopular": "nearfield.recommend.popular",

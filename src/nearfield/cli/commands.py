@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import nearfield
-from nearfield.cli.options import Choosing, Files, Metric, Reading, Run, grouped
+from nearfield.cli.options import Choosing, Files, Metric, Reading, Run, grouped, split_names
 from nearfield.cli.running import execute, read
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -141,6 +141,36 @@ def recommend(
         return nearfield.jobs.recommend(table, items=titles, time_column=time_column, **own, **common)
 
     execute(job, run, [*files, items] if items else files)
+
+
+@app.command(epilog="Example: nearfield forecast prices.csv --horizon 20 -o next.csv")
+@grouped
+def forecast(
+    files: Files,
+    run: Run,
+    reading: Reading,
+    horizon: Annotated[int | None, typer.Option(help="Steps ahead. By default one day, week or year, or 12.")] = None,
+    season: Annotated[int | None, typer.Option(help="Steps in a season, or 1 for none. By default found.")] = None,
+    lookback: Annotated[int | None, typer.Option(help="Values that each forecast looks at.")] = None,
+    past: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Other columns to learn from.")] = None,
+    known: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Columns known in advance, in rows with an empty target.")
+    ] = None,
+    wide: Annotated[bool | None, typer.Option(help="Whether each row is a series.")] = None,
+    target: Annotated[str | None, _column("The values to forecast.")] = None,
+    time_column: Annotated[str | None, _column("Dates or numbers.")] = None,
+    series_column: Annotated[str | None, _column("What tells several series apart.")] = None,
+) -> None:
+    """Forecast with intervals, and say whether that beats the naive forecast in a backtest."""
+    own: Any = {"season": season, "lookback": lookback, "wide": wide, "target": target}
+    own |= {"time_column": time_column, "series_column": series_column}
+
+    def job(**common: Any) -> Any:
+        table = read(files, reading, run)
+        extras: Any = {"past": split_names(past or [], table.columns), "known": split_names(known or [], table.columns)}
+        return nearfield.jobs.forecast(table, horizon, **own, **extras, **common)
+
+    execute(job, run, files)
 
 
 @app.command(epilog="Example: nearfield neighbors wine.csv -k 3 -o pairs.csv")

@@ -64,15 +64,18 @@ class Choosing:
     )
 
     def arguments(self, available: Any) -> dict[str, Any]:
-        """Lists are split at commas, unless the whole is the name of a column."""
-        from nearfield.tables.headings import loose
+        return {
+            name: split_names(value, available) if isinstance(value, list) else value
+            for name, value in vars(self).items()
+        }
 
-        known = {loose(name) for name in available}
 
-        def split(lists: list[str]) -> list[str]:
-            return [name for text in lists for name in ([text] if loose(text) in known else text.split(",")) if name]
+def split_names(lists: list[str], available: Any) -> list[str]:
+    """Lists are split at commas, unless the whole is the name of a column."""
+    from nearfield.tables.headings import loose
 
-        return {name: split(value) if isinstance(value, list) else value for name, value in vars(self).items()}
+    known = {loose(name) for name in available}
+    return [name for text in lists for name in ([text] if loose(text) in known else text.split(",")) if name]
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

@@ -55,12 +55,12 @@ def to_panels(rows: Array) -> Array:
     """C-ordered rows as panels. The last is filled up with zeros."""
     lanes = lanes_of(rows.dtype)
     panels = aligned((-(-len(rows) // lanes), rows.shape[1], lanes), rows.dtype)
-    _transpose(rows, panels)
+    fill_panels(rows, panels)
     return panels
 
 
 @kernel
-def _transpose(rows: Array, panels: Array) -> None:
+def fill_panels(rows: Array, panels: Array) -> None:
     lanes, columns = wide_lanes(panels), rows.shape[1]
     for panel in range(len(panels)):
         for start in range(0, columns, 32):  # So many columns of a panel stay in the first cache.

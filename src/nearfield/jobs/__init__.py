@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearfield.jobs.clustering import cluster as cluster
     from nearfield.jobs.detecting import outliers as outliers
+    from nearfield.jobs.forecasting import forecast as forecast
     from nearfield.jobs.learning import classify as classify
     from nearfield.jobs.learning import regress as regress
     from nearfield.jobs.predicting import predict as predict
@@ -17,6 +18,7 @@ _MODULES = {
     "Result": "result",
     "classify": "learning",
     "cluster": "clustering",
+    "forecast": "forecasting",
     "neighbors": "searching",
     "outliers": "detecting",
     "predict": "predicting",

@@ -1,5 +1,6 @@
 """The `classify` and `regress` jobs: choose and tune a model, score it on unseen rows, and refit it on all."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,11 +21,12 @@ from nearfield.search.duplicates import group_rows
 from nearfield.tables.cells import counted, listing
 from nearfield.tables.encoder import TableEncoder
 from nearfield.tables.frames import with_answers
-from nearfield.tables.headings import find_columns
+from nearfield.tables.headings import find_columns, loose
 from nearfield.tables.origin import origin_of
 from nearfield.tuning import held_out_folds, others
 
 _MOST_HELD_OUT = 50_000
+_ANSWER = re.compile(r"(prediction|confidence)(_\d+)?")
 _NAMES = {"svm": "an SVM", "rbf": "an RBF network", "knn": "kNN"}
 
 
@@ -67,9 +69,13 @@ def _learn(
     check_choice(method, "--method", ("auto", *METHODS))
     frame, notes, is_class = get_frame(table), list[str](), job == "classify"
     series = frame.iloc[:, find_columns([target], frame.columns)[0]]
-    known = class_target(series, notes) if is_class else number_target(series)
+    known = (
+        class_target(series, loose(target) in map(loose, categorical or ()), notes)
+        if is_class
+        else number_target(series)
+    )
     encoder = _encoder(
-        frame, known.name, columns, exclude, categorical=categorical, scale=scale or "standard", n_jobs=threads
+        frame, known.name, columns, exclude, notes, categorical=categorical, scale=scale or "standard", n_jobs=threads
     )
     shown = frame if test is None else get_frame(test)
     tested = None if test is None else _test_target(known, shown, notes)
@@ -94,10 +100,18 @@ def _learn(
     return _result(job, frame, shown, model, facts, notes)
 
 
-def _encoder(frame: pd.DataFrame, target: str, columns: Names, exclude: Names, **options: Any) -> TableEncoder:
+def _encoder(
+    frame: pd.DataFrame, target: str, columns: Names, exclude: Names, notes: list[str], **options: Any
+) -> TableEncoder:
     if frame.shape[1] == 1:
         raise ValueError(f"The table has no column but {target!r} to predict it from.")
     left_out = [exclude] if isinstance(exclude, str) else list(exclude or [])
+    earlier = [str(name) for name in frame.columns if _ANSWER.fullmatch(str(name)) and str(name) != target]
+    if columns is None and any(name.startswith("prediction") for name in earlier):
+        notes.append(
+            f"Left out {listing(earlier)}: an earlier run's answers have seen every label. --columns uses them."
+        )
+        left_out += earlier
     return TableEncoder(columns, exclude=[*left_out, target], **options).fit(frame)
 
 
@@ -112,7 +126,8 @@ def _test_target(known: Target, test: pd.DataFrame, notes: list[str]) -> Target 
         if position is None or test.iloc[:, position].isna().all()
         else known.of_other(test.iloc[:, position], notes)
     )
-    if tested is None:
+    if tested is None or not len(tested.rows):
+        tested = None
         notes.append(f"The test file has no values of {known.name!r}, so the score is from held-out training rows.")
     return tested
 
@@ -190,7 +205,9 @@ def _copies(training: _Rows, held: _Rows) -> list[str]:
     """Repeated records flatter a score. Where columns have few values, rows are equal by nature."""
     leaders, groups = group_rows(frozen(np.vstack([training.X, held.X])))
     share = (leaders[groups[len(training.X) :]] < len(training.X)).mean()
-    if share < 0.05 or len(leaders) < 0.4 * len(groups):
+    some = training.X[leaders[leaders < len(training.X)][:2000]]
+    finest = (np.diff(np.sort(some, axis=0), axis=0) != 0).mean(axis=0).max() if len(some) > 10 else 0
+    if share < 0.05 or (len(leaders) < 0.4 * len(groups) and finest < 0.3):
         return []
     return [
         f"{share:.0%} of the scored rows equal a training row. If those are repeated records, the score is too kind."

@@ -38,6 +38,10 @@ def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None
         from nearfield.jobs.recommending import apply_recommender
 
         return apply_recommender(model, frame)
+    if hasattr(model, "backtest"):
+        from nearfield.jobs.forecasting import apply_forecaster
+
+        return apply_forecaster(model, frame)
     last, encoder = steps[-1], steps[0] if isinstance(steps[0], TableEncoder) else None
     X, facts = _features(steps, frame), {"method": type(last).__name__}
     if is_outlier_detector(last):

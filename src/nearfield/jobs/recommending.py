@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from nearfield.checks import check_choice, check_count
+from nearfield.ids import as_ids
 from nearfield.jobs.common import HIGHLIGHTS, get_frame, renamings, summarise
-from nearfield.jobs.interactions import Interactions, clean_ids, kind_of, read_interactions
+from nearfield.jobs.interactions import Interactions, kind_of, read_interactions
 from nearfield.jobs.rankers import METHODS, TOP, Contest
 from nearfield.jobs.result import Result
-from nearfield.jobs.roles import has_header
+from nearfield.jobs.roles import clean_ids, has_header
 from nearfield.jobs.scores import amount
 from nearfield.jobs.titles import like_known, read_titles
 from nearfield.recommend.history import History, check_counts, read_history
-from nearfield.recommend.ids import as_ids
 from nearfield.tables.cells import counted, listing
 from nearfield.tables.frames import with_answers
 from nearfield.tables.headings import find_columns

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.progress import stage
@@ -107,15 +108,16 @@ def _shuffled(X: Array, places: Places, seed: int) -> Iterator[Array]:
 def unexplained(X: Array, y: Array, places: Places, is_class: bool) -> dict[str, float]:
     """How much the target varies between rows that are next in a column's order: 0 not at all, 1 as by chance."""
     rows = np.random.default_rng(0).permutation(sample_rows(len(X), 5000))
-    X, y = X[rows], y[rows]
+    X, y = X[rows], y[rows] if is_class else rankdata(y[rows])  # Ranks, or a long tail would decide.
     shares = np.bincount(y) / len(y) if is_class else y
     by_chance = (len(y) - 1) * (1 - np.square(shares).sum() if is_class else 2 * y.var())
-    unavoidable = np.count_nonzero(shares) - 1 if is_class else 0
+    # A change for each further class, and two for gaps, which lie amid the other values.
+    unavoidable = np.count_nonzero(shares) + 1 if is_class else 0
     found = dict.fromkeys(places, 1.0)
     for name, place in places.items():
         steps = np.diff(y[np.argsort(X[:, place] @ np.arange(1, place.stop - place.start + 1), kind="stable")])
         variation = np.count_nonzero(steps) if is_class else np.square(steps).sum()
-        if by_chance > 10 * unavoidable and len(y) >= 20:
+        if by_chance > 3 * unavoidable + 5 and len(y) >= 20:
             found[name] = float((variation - unavoidable) / (by_chance - unavoidable))
     return found
 

@@ -15,6 +15,7 @@ from nearfield.tables.uses import Category, Number
 from nearfield.tables.values import as_words, is_number, typed
 
 UNSEEN = -1
+_ANSWERS = "no", "ok"  # Short, but words and not codes.
 _FEW_CLASSES = 20
 
 
@@ -55,8 +56,9 @@ def number_target(series: pd.Series) -> Target:
     if column.null_count == len(column):
         raise ValueError(f"The target {name!r} is empty in every row.")
     if not is_number(column):
+        advice = " For labels, use nearfield classify." * (series.dtype.kind != "M")
         examples = listing(series.dropna().head(100).astype(str).unique()[:3])
-        raise ValueError(f"The target {name!r} holds values such as {examples}, not numbers. Use nearfield classify.")
+        raise ValueError(f"The target {name!r} holds values such as {examples}, not numbers.{advice}")
     use = Planner("none", False, 1, None).plan(series, chosen=True, categorical=False)
     assert isinstance(use, Number)
     target = Target(name, np.empty(0), np.empty(0), None, use).of_other(series, [])
@@ -65,11 +67,12 @@ def number_target(series: pd.Series) -> Target:
     return target
 
 
-def class_target(series: pd.Series, notes: list[str]) -> Target:
+def class_target(series: pd.Series, as_spelled: bool, notes: list[str]) -> Target:
     name = str(series.name)
     use = Planner("none", False, len(series), None).plan(series, chosen=True, categorical=True)
     assert isinstance(use, Category)
-    use.gaps, use.words = 0, sorted({*use.words, *_own_codes(series)})
+    joined = {word.lower() if word.lower() in _ANSWERS else word: word for word in use.words}.values()
+    use.gaps, use.words = 0, sorted({*joined, *_own_codes(series, as_spelled)})
     rows, codes, words = _read_classes(use, series)
     count = len(use.words)
     if count < 2:
@@ -80,17 +83,25 @@ def class_target(series: pd.Series, notes: list[str]) -> Target:
         raise ValueError(
             f"The target {name!r} has {count:,} different values in {len(rows):,} rows, too many to be classes.{advice}"
         )
-    notes += _respellings(words, codes, use, "Some labels are spelled in several ways")
+    notes += [
+        f"{note} --categorical {name!r} keeps them apart."
+        for note in _respellings(words, codes, use, "Some labels are spelled in several ways")
+    ]
     if len(lone := [word for word, size in zip(use.words, np.bincount(codes), strict=True) if size == 1]):
         notes.append(f"A class with one row can be neither tested nor learned well: {listing(lone)}.")
     return Target(name, rows, codes, _class_values(series, use, rows[np.unique(codes, return_index=True)[1]]), use)
 
 
-def _own_codes(series: pd.Series) -> list[str]:
-    """Short labels that differ only in case and are about equally common, such as A and a, are different classes."""
+def _own_codes(series: pd.Series, as_spelled: bool) -> list[str]:
+    """Short labels that differ only in case are different classes if two of them are common, as with AA, Aa and aa."""
     counts = as_words(to_arrow(series)).to_pandas().value_counts()
-    counts = counts[counts.index.str.fullmatch(r"\D{1,2}")]
-    return list(counts.index[(counts > 1) & (3 * counts >= counts.groupby(counts.index.str.lower()).transform("max"))])
+    if as_spelled and series.dtype.kind not in "iufb":
+        return list(counts.index)
+    counts = counts[counts.index.str.fullmatch(r"\D{1,3}") & ~counts.index.str.lower().isin(_ANSWERS) & (counts > 1)]
+    spellings = counts.groupby(counts.index.str.lower())
+    is_common = 3 * counts >= spellings.transform("max")
+    is_code = (counts.index.str.len() < 3) | counts.index.str.fullmatch(r"(?i)a+|b+|c+")
+    return list(counts.index[is_code & (is_common.groupby(counts.index.str.lower()).transform("sum") > 1)])
 
 
 def _read_classes(use: Category, series: pd.Series) -> tuple[Array, Array, Any]:

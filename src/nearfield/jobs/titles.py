@@ -5,10 +5,12 @@ from typing import Any
 import pandas as pd
 
 from nearfield.jobs.interactions import ITEMS
-from nearfield.jobs.roles import column_like
+from nearfield.jobs.roles import column_like, words_of
 from nearfield.tables.cells import counted, listing, to_arrow
 from nearfield.tables.headings import loose
 from nearfield.tables.values import as_words
+
+_TITLES = "title", "name", "description"
 
 
 def as_text(ids: Any) -> pd.Index:
@@ -23,19 +25,25 @@ def like_known(ids: Any, known: pd.Index) -> pd.Index:
         return known.take(places)
     if known.dtype.kind not in "iu":
         return text
-    if len(wrong := text[~text.str.fullmatch(r"-?\d{1,18}")]):
-        raise ValueError(f"The known ids are whole numbers, such as {known[0]}, but {listing(wrong.unique())} is not.")
-    return text.astype("int64")
+    is_whole = text.str.fullmatch(r"-?\d{1,18}")
+    if not is_whole.any():
+        raise ValueError(f"The known ids are whole numbers, such as {known[0]}, unlike {listing(text.unique(), 3)}.")
+    return (
+        text.astype("int64")
+        if is_whole.all()
+        else pd.Index([int(id_) if whole else id_ for id_, whole in zip(text, is_whole, strict=True)])
+    )
 
 
 def read_titles(table: pd.DataFrame, item_column: str | None, items: pd.Index, notes: list[str]) -> pd.Series:
     """Each item's title, or a gap, from a table with a column of ids and one of text."""
     names = list(table.columns)
-    key = next((name for name in names if loose(name) in (loose(item_column), "id")), None)
+    key = next((name for name in names if loose(name) == loose(item_column)), None)
     key = column_like(names, ITEMS, "a file that has only one of them", ("id", "code")) if key is None else key
-    key = names[0] if key is None else key
+    key = next((name for name in names if loose(name) == "id"), names[0]) if key is None else key
     texts = [name for name in names if name != key and table[name].dtype.kind not in "iufbM"]
-    named = [name for word in ("title", "name", "description") for name in texts if word in loose(name)]
+    named = [name for word in _TITLES for name in texts if set(words_of(name)) - ITEMS == {word}]
+    named += [name for word in _TITLES for name in texts if word in loose(name)]
     if not texts:
         raise ValueError(f"The items file needs a column of ids and one of titles, but has {listing(names)}.")
     titles = pd.Series(table[(named or texts)[0]].array, as_text(table[key]))

@@ -20,13 +20,12 @@ from nearfield.rbf.selection import MOST_CENTRES, Choice, Data, Search, Trial, f
 from nearfield.rbf.targets import check_two_classes, class_target, number_target
 from nearfield.search.estimator import check_weights
 from nearfield.search.rows import check_values
-from nearfield.tuning import agreeing, held_out_folds, interleaved, sharpness, soft_errors
+from nearfield.tuning import agreeing, held_out_folds, interleaved, sharpness
 
 LARGEST_NETWORK = 30_000
 _SEARCH_ROWS = 24_000
 _HELD_OUT_ROWS = 3000
 _CALIBRATION_ROWS = 300
-_SOFTNESS = 0.05  # Of the gap between two outputs, which are near 0 or 1.
 
 
 def _check_size(count: int) -> None:
@@ -240,7 +239,7 @@ class RBFNetworkRegressor(MultiOutputMixin, RegressorMixin, _Network):
 class RBFNetworkClassifier(ClassifierMixin, _Network):
     """A network with an output for each class, fitted to 1 on its rows and 0 elsewhere. The highest output wins.
 
-    Whatever is "auto" is chosen by the mistakes on held-out rows.
+    Whatever is "auto" is chosen by the probabilities that held-out rows get.
 
     Parameters
     ----------
@@ -270,7 +269,9 @@ class RBFNetworkClassifier(ClassifierMixin, _Network):
         return self
 
     def _errors(self, outputs: Array, Y: Array) -> Array:
-        return soft_errors(outputs, Y.argmax(axis=1), _SOFTNESS)
+        """The Brier score of the best probabilities. The outputs' own size, which a ridge shrinks, does not count."""
+        factor = sharpness(lambda factor: log_softmax(factor * outputs, axis=1), Y.argmax(axis=1), np.ones(len(Y)))
+        return np.square(softmax(factor * outputs, axis=1) - Y).sum(axis=1)
 
     def decision_function(self, X: Any) -> Array:
         """Each class's output. For two classes, the second's minus the first's."""

@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from nearfield.checks import State, check_count, saved_array
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.threads import thread_count
+from nearfield.ids import UNKNOWN, as_ids, export_ids, import_ids, look_up
 from nearfield.recommend.factors import padded, pair_scores
 from nearfield.recommend.history import History, csr, id_columns
-from nearfield.recommend.ids import UNKNOWN, as_ids, export_ids, import_ids, look_up
 from nearfield.recommend.measures import ranking_scores
 from nearfield.recommend.ranking import NONE, Catalogue
 from nearfield.tables.frames import is_frame
@@ -105,10 +105,15 @@ class Recommender(BaseEstimator, ABC):
         An unknown user counts as a typical one, and an unknown item likewise. `return_fallback` adds an array that
         says for which pairs that happened.
         """
-        users, items = map(as_ids, X.tocoo().coords if sparse.issparse(X) else id_columns(X))
+        users, items = map(as_ids, X.tocoo().coords if sparse.issparse(X) else id_columns(self._in_order(X)))
         rows, columns = self._user_rows(users), look_up(self.item_ids_, items, "item")
         scores = self._scores(rows, columns)
         return (scores, (rows == UNKNOWN) | (columns == UNKNOWN)) if return_fallback else scores
+
+    def _in_order(self, X: Any) -> Any:
+        """A frame that has the training columns' names is read by name."""
+        names = list(getattr(self, "feature_names_in_", ()))
+        return X[names] if names and is_frame(X) and set(names) <= set(getattr(X, "columns", ())) else X
 
     def _scores(self, rows: Array, columns: Array) -> Array:
         return self._in_units(pair_scores(self._users, self._items, rows, columns, thread_count(self.n_jobs)))
@@ -198,7 +203,7 @@ class Recommender(BaseEstimator, ABC):
     def _merged(self, X: Any, y: Any) -> tuple[History, Array]:
         """The history with these interactions added, and the rows of their users."""
         check_is_fitted(self, "user_ids_")
-        old, new = self._history, self._read(X, y)
+        old, new = self._history, self._read(self._in_order(X), y)
         rows, columns = look_up(old.users, new.users, "user"), look_up(old.items, new.items, "item")[new.matrix.indices]
         is_known = columns != UNKNOWN
         if not is_known.any():

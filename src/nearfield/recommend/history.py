@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nearfield.compute.arrays import Array, frozen, sample_rows, spans
 from nearfield.compute.jit import kernel
-from nearfield.recommend.ids import number_ids
+from nearfield.ids import number_ids
 from nearfield.tables.frames import as_frame, is_frame
 
 MOST_ENTRIES = 2**31 - 1
@@ -82,6 +82,9 @@ def _values(y: Any, count: int) -> Array:
 
 def read_history(X: Any, y: Any, add_repeats: bool) -> History:
     """From two columns of ids, or a sparse matrix. A pair that comes again adds up, or else keeps its last value."""
+    if sparse.issparse(X) and X.format in ("bsr", "dia"):  # These store zeros as padding.
+        X = X.tocsr(copy=True)
+        X.eliminate_zeros()
     count = X.nnz if sparse.issparse(X) else len(X)
     if not 0 < count <= MOST_ENTRIES:
         raise ValueError(f"A recommender takes from 1 to {MOST_ENTRIES:,} interactions, but X has {count:,}.")

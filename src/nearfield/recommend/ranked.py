@@ -60,6 +60,11 @@ class RankedRatings(BaseEstimator):
         return self._fit_ranker()
 
     def _fresh(self, model: Any) -> Any:
+        if not (
+            isinstance(self.rater, MatrixFactorization | None)
+            and isinstance(self.ranker, ImplicitALS | MostPopular | None)
+        ):
+            raise ValueError("rater must be a MatrixFactorization, and ranker an ImplicitALS or MostPopular.")
         return clone(model).set_params(n_jobs=self.n_jobs)
 
     def _fit_ranker(self) -> Self:

@@ -54,7 +54,7 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"csr": _pack([rows.data, rows.indices, rows.indptr, rows.shape], arrays)}
     if hasattr(value, "__array__"):
         return _pack_array(np.asarray(value), arrays)
-    raise ValueError(f"A model file holds data alone, and cannot hold {value!r}. Use a named metric or weighting.")
+    raise ValueError(f"A model file holds data alone, and cannot hold {value!r}. Use a name or a number in its place.")
 
 
 def _pack_array(array: np.ndarray, arrays: list[np.ndarray]) -> Any:

@@ -1,4 +1,4 @@
-"""Raw user and item ids, of any type, and the row numbers that stand for them."""
+"""Raw ids of any type, such as those of users or of series, and the row numbers that stand for them."""
 
 import contextlib
 from numbers import Number
@@ -15,6 +15,9 @@ _BLOCK = 2**21
 
 def as_ids(values: Any) -> pd.Index:
     """One id or many. A list keeps its values' own types."""
+    if isinstance(values, pd.DataFrame | np.ndarray) and values.shape[1:] == (1,):
+        values = np.asarray(values).ravel()
+    values = values.to_pylist() if hasattr(values, "to_pylist") else values
     if isinstance(values, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         ids = pd.Index(values, copy=False, tupleize_cols=False)
     else:
@@ -54,8 +57,9 @@ def look_up(known: pd.Index, ids: pd.Index, what: str) -> Array:
     strangers = ids[codes == UNKNOWN].unique()
     if len(strangers):
         kinds = {_kind(each) for each in (known if known.dtype == object else known[:1])}
+        is_mixed = (codes != UNKNOWN).any()  # Then a word among numbers is just unknown, unless it spells one.
         for stranger in strangers if strangers.dtype == object else strangers[:1]:
-            if _kind(stranger) not in kinds:
+            if _kind(stranger) not in kinds and not (is_mixed and str(stranger).isalpha()):
                 raise ValueError(
                     f"The {what} id {stranger!r} is {_kind(stranger)}, but each {what} id in training was "
                     f"{_kind(known[0])}, such as {known[:1].tolist()[0]!r}. Convert the ids to the same type."
@@ -70,6 +74,15 @@ def _kind(value: Any) -> str:
 
 
 def export_ids(ids: pd.Index) -> Array:
+    odd = (
+        [each for each in ids if not isinstance(each, str | int | float | tuple | np.number)]
+        if ids.dtype == object
+        else []
+    )
+    if odd or isinstance(ids.dtype, pd.DatetimeTZDtype | pd.PeriodDtype):
+        raise ValueError(
+            f"A model file cannot hold ids such as {(odd or ids)[0]!r}. Convert them to text before fitting."
+        )
     return ids.to_numpy(object) if ids.dtype.kind == "O" else np.asarray(ids.to_numpy())
 
 

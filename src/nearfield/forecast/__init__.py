@@ -1,0 +1,1 @@
+"""Forecasting with an LSTM."""

@@ -1,0 +1,128 @@
+"""Rolls the origin through the past. Whatever makes a forecast has been handed only the values up to its cutoff."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from nearfield.checks import check_count
+from nearfield.compute.arrays import Array
+from nearfield.compute.progress import stage
+from nearfield.forecast.calibration import LEVELS, evidence
+from nearfield.forecast.future import extended
+from nearfield.forecast.series import Collection, Series
+from nearfield.forecast.windows import carried_forward
+
+_MOST_CUTOFFS, _MOST_FORECASTS = 100, 2000
+
+
+class TooShort(ValueError):
+    pass
+
+
+def _offsets(lengths: Array, horizon: int, n_windows: Any, step: int | None) -> Array:
+    """How far each cutoff lies before the end."""
+    if n_windows != "auto":
+        stride = horizon if step is None else check_count(step, "step")
+        return horizon + stride * np.arange(check_count(n_windows, "n_windows"))[::-1]
+    span = int(max(horizon, min(np.median(lengths) / 5, horizon * min(_MOST_CUTOFFS, 500 / len(lengths)))))
+    if step is not None:
+        return np.arange(horizon, span + 1, check_count(step, "step"))[::-1]
+    count = min(span - horizon + 1, _MOST_CUTOFFS, max(1, _MOST_FORECASTS // len(lengths)))
+    return np.linspace(horizon, span, count).round().astype(int)[::-1]
+
+
+def _cutoffs(collection: Collection, horizon: int, n_windows: Any, step: int | None) -> Array:
+    """Cutoffs x series, as slots. Dated series share theirs, or one would teach the model another's future."""
+    past = [own.slots[: own.length][~own.is_closed[: own.length]] for own in collection.series]
+    offsets = _offsets(np.array(list(map(len, past))), horizon, n_windows, step)
+    if collection.calendar.kind == "numbers":
+        return np.array([slots[-1] for slots in past]) - offsets[:, None]
+    latest = np.unique(np.concatenate([slots[-offsets[0] - 1 :] for slots in past]))[::-1]
+    shared = np.where(offsets < len(latest), latest[np.minimum(offsets, len(latest) - 1)], latest[-1] - 1)
+    return np.repeat(shared[:, None], len(past), axis=1)
+
+
+def backtest(
+    template: Any, collection: Collection, columns: list[str], known: int, n_windows: Any, step: Any, refit: bool
+) -> pd.DataFrame:
+    horizon, frames, model = check_count(template.horizon, "horizon"), [], None
+    cutoffs = _cutoffs(collection, horizon, n_windows, step)
+    with stage("Backtesting") as advance:
+        for number, slots in enumerate(cutoffs):
+            if model is None or refit:
+                before = [own.take(own.slots <= slot) for own, slot in zip(collection.series, slots, strict=True)]
+                kept = [place for place, own in enumerate(before) if own.length >= 2]
+                if not kept:
+                    raise TooShort(f"No series has two values before the first cutoff, with a horizon of {horizon}.")
+                earlier = replace(collection, ids=collection.ids[kept], series=[before[place] for place in kept])
+                model = clone(template)._fit(earlier, columns, known)
+            frames += _from_cutoff(model, collection, slots, known)
+            advance(0.9 * (not refit) + (number + 1) / len(cutoffs) * (1 if refit else 0.1))
+    if not frames:
+        raise TooShort("No series has values on both sides of a cutoff.")
+    found = {name: np.concatenate([frame[name] for frame in frames]) for name in frames[0]}
+    order = np.argsort(found["unique_id"], kind="stable")
+    found = {name: values[order[~np.isnan(found["y"][order])]] for name, values in found.items()}
+    times = {name: collection.calendar.times(found[name]) for name in ("cutoff", "ds")}
+    return pd.DataFrame(found | times | {"unique_id": collection.ids.take(found["unique_id"])})
+
+
+def _from_cutoff(model: Any, collection: Collection, slots: Array, known: int) -> list[dict[str, Array]]:
+    horizon, histories, rows = model._layout.horizon, [], []
+    for number, (own, slot) in enumerate(zip(model._prepared(collection), slots, strict=True)):
+        end = own.take(slice(own.slots.searchsorted(slot, "right"))).length
+        before, after = own.take(slice(end)), own.take(slice(end, end + horizon))
+        if end >= 2 and after.length:
+            histories.append(
+                extended(before, horizon, after.extras[:, after.extras.shape[1] - known :]) if known else before
+            )
+            rows.append({"unique_id": np.full(horizon, number), **_truths(before, after, horizon, model.season_)})
+    if not rows:
+        return []
+    return [{name: np.concatenate([row[name] for row in rows]) for name in rows[0]} | model._forecast(histories)]
+
+
+def _truths(before: Series, after: Series, horizon: int, season: int) -> dict[str, Array]:
+    """What happened, and the baselines."""
+    season = season if len(before.values) > season else 1
+    changes = np.abs(before.values[season:] - before.values[:-season])
+    changes = changes[~np.isnan(changes)]
+    return {
+        "cutoff": np.full(horizon, before.slots[-1]),
+        "ds": np.resize(after.slots, horizon),
+        "step": np.arange(1, horizon + 1),
+        "y": np.r_[after.values, np.full(horizon - len(after.values), np.nan)],
+        "naive": np.full(horizon, before.values[-1]),
+        "seasonal_naive": np.resize(carried_forward(before.values, season)[-season:], horizon),
+        "scale": np.full(horizon, changes.mean() if changes.any() else np.nan),
+    }
+
+
+def scores(frame: pd.DataFrame) -> dict[str, Any]:
+    """MASE and sMAPE of each forecast of a backtest, coverage, and whether the gain on each baseline is clear."""
+    found: dict[str, Any] = {}
+    actual, windows = frame["y"], [frame["unique_id"], frame["cutoff"]]
+    scaled = {}
+    for name, prefix in {"forecast": "", "naive": "naive_", "seasonal_naive": "seasonal_naive_"}.items():
+        errors = (frame[name] - actual).abs()
+        scaled[name] = (errors / frame["scale"]).groupby(windows, sort=False).mean().dropna().to_numpy()
+        found[f"{prefix}mase"] = float(scaled[name].mean()) if len(scaled[name]) else None
+        found[f"{prefix}smape"] = float((200 * errors / (frame[name].abs() + actual.abs())).fillna(0).mean())
+    slack = 1e-6 * actual.abs()
+    for level in LEVELS:
+        found[f"coverage_{level}"] = float(
+            actual.between(frame[f"lo_{level}"] - slack, frame[f"hi_{level}"] + slack).mean()
+        )
+    independent = len(frame.drop_duplicates(["unique_id", "ds"])) / frame["step"].max()
+    for name in ("naive", "seasonal_naive"):
+        gains = scaled[name] - scaled["forecast"]
+        found[f"beats_{name}"] = bool(
+            evidence(gains, independent) > 1.645 and gains.mean() > 0.01 * scaled[name].mean()
+        )
+    return found | {
+        "backtest_forecasts": len(frame.drop_duplicates(["unique_id", "cutoff"])),
+        "backtest_points": len(frame),
+    }

@@ -1,0 +1,358 @@
+"""`LSTMForecaster`."""
+
+import math
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from nearfield.checks import State, check_count, check_finite, saved_array
+from nearfield.compute.arrays import Array, spans
+from nearfield.compute.progress import stage
+from nearfield.compute.randomness import generator
+from nearfield.compute.threads import thread_count
+from nearfield.forecast import backtesting
+from nearfield.forecast.calendar import Calendar
+from nearfield.forecast.calibration import LEVELS, half_widths, trust
+from nearfield.forecast.future import with_future
+from nearfield.forecast.network import Shape
+from nearfield.forecast.season import Variogram
+from nearfield.forecast.series import RESERVED, Collection, Series, as_long, read_series
+from nearfield.forecast.training import Origins, Plan, Trainer, ensemble_outputs, window_room
+from nearfield.forecast.windows import Layout, Windows
+from nearfield.ids import export_ids, import_ids
+
+LONGEST_HORIZON, LONGEST_LOOKBACK = 5000, 5000
+COLUMNS = ["forecast", *(f"{side}_{level}" for level in LEVELS for side in ("lo", "hi"))]
+_LEAST_WINDOWS = 12
+_WORK = 9e11  # Multiply-adds for each member of the ensemble.
+
+
+class LSTMForecaster(BaseEstimator):
+    """Forecasts many series with one ensemble of LSTMs, and falls back on the naive forecast where that is no worse.
+
+    Parameters
+    ----------
+    horizon : int
+        Steps to forecast.
+    lookback : int or "auto"
+        Values that a forecast looks at. A series with fewer gets the naive forecast.
+    season : int or "auto"
+        Steps in a season, and 1 for none.
+    past : list of str or "auto"
+        Extra columns that are known only up to the origin. "auto" takes every other column of numbers.
+    known : list of str
+        Extra columns that are known in advance. Their future values are rows without y.
+    units, n_steps, n_networks : int or "auto"
+        The size of a layer, the most steps of Adam, and the size of the ensemble. "auto" goes by the amount of data.
+    layers, batch_size : int
+    learning_rate : float
+    random_state : int, RandomState or Generator, optional
+    n_jobs : int, optional
+        Threads. They do not change the result.
+
+    Attributes
+    ----------
+    season_, lookback_ : int
+    trust_ : float
+        The networks' share of the forecast, from 0 to 1. The rest is the naive forecast.
+    fallback_ : {"naive", "seasonal naive"}
+    fallbacks_ : dict
+        For each training series that gets a naive forecast alone, which one and why.
+    """
+
+    def __init__(
+        self,
+        horizon: int = 1,
+        lookback: int | str = "auto",
+        season: int | str = "auto",
+        *,
+        past: Any = "auto",
+        known: Any = (),
+        units: int | str = "auto",
+        layers: int = 1,
+        n_steps: int | str = "auto",
+        n_networks: int | str = "auto",
+        batch_size: int = 96,
+        learning_rate: float = 0.003,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.horizon, self.lookback, self.season, self.past, self.known = horizon, lookback, season, past, known
+        self.units, self.layers, self.n_steps, self.n_networks = units, layers, n_steps, n_networks
+        self.batch_size, self.learning_rate = batch_size, learning_rate
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(self, data: Any, y: None = None) -> Self:
+        """Learn from one series, a list of series, or a long frame with `unique_id`, `ds` and `y`."""
+        return self._fit(*self._read(data))
+
+    def _read(self, data: Any) -> tuple[Collection, list[str], int]:
+        """The series, their extra columns, and how many of those are known in advance."""
+        data, known = as_long(data), _names(self.known)
+        past = [] if isinstance(self.past, str) and self.past == "auto" else _names(self.past)
+        if isinstance(data, pd.DataFrame) and isinstance(self.past, str) and self.past == "auto":
+            past = [
+                str(name)
+                for name, kind in data.dtypes.items()
+                if kind.kind in "iufb" and name not in (*RESERVED, *known)
+            ]
+        if not set(RESERVED).isdisjoint(past + known):
+            raise ValueError("past and known name extra columns, and not unique_id, ds or y.")
+        return read_series(data, past + known, None), past + known, len(known)
+
+    def _fit(self, collection: Collection, columns: list[str], known: int) -> Self:
+        self._collection, self._columns, rng = collection, columns, generator(self.random_state)
+        self._roles: dict[str, str | None] = {}  # The table's own names for the columns, where a job knows them.
+        self._choose_layout(collection, len(columns) - known, known)
+        series = self._prepared(collection)
+        self._spreads = _spreads(series, len(columns))
+        windows = Windows(series, self._layout, self._spreads)
+        plan = self._plan(int(windows.lengths.sum()))
+        self._shape, self._members, self.trust_ = plan.shape, np.empty((0, plan.shape.size()), np.float32), 0.0
+        with stage("Training") as advance:
+            errors = self._train(windows, plan, rng, advance)
+        every = Origins(np.minimum(windows.lengths // 2, self.lookback_).clip(1), windows.lengths)
+        self._naive_widths = np.zeros((len(LEVELS), self._layout.horizon))
+        if every.count:  # Nothing is learned for the naive forecast, so every window is held out from it.
+            cut = windows.cut(*every.some(window_room(windows), rng))
+            self._naive_widths = half_widths(windows.naive(cut, self._naive_lag) - cut.batch.targets, cut.batch.weights)
+        self._widths = half_widths(*errors) if self.trust_ else self._naive_widths
+        return self
+
+    def _choose_layout(self, collection: Collection, past: int, known: int) -> None:
+        horizon, lags = _bounded(self.horizon, "horizon", LONGEST_HORIZON), Variogram(collection.series)
+        season = (
+            lags.season(collection.calendar.seasons())
+            if self.season == "auto"
+            else _bounded(self.season, "season", LONGEST_LOOKBACK)
+        )
+        lag, self._naive_lag = (lags.best_lag(season, horizon, without_drift) for without_drift in (True, False))
+        if self.lookback == "auto":
+            lengths = [own.length for own in collection.series]
+            wanted = max(2 * horizon, 32, 8 * season)
+            room = min(
+                np.median(lengths) / 3, max(np.quantile(lengths, 0.05), np.median(lengths) / 6), max(720, 3 * season)
+            )
+            lookback = max(round(min(wanted, room) / season), 2) * season
+        else:
+            lookback = _bounded(self.lookback, "lookback", LONGEST_LOOKBACK)
+        stride = season if 1 < season <= lookback // 2 else 1
+        stride *= -(-lookback // stride // 16)
+        self._layout = Layout(horizon, lookback, stride, lag if lookback > lag else 1, past, known)
+        self.season_ = season
+
+    def _plan(self, values: int) -> Plan:
+        layout, batch, is_large = self._layout, check_count(self.batch_size, "batch_size"), values >= 50_000
+
+        def setting(name: str, automatic: float, most: int) -> int:
+            return int(automatic) if getattr(self, name) == "auto" else _bounded(getattr(self, name), name, most)
+
+        shape = Shape(
+            layout.inputs,
+            setting("units", 128 if is_large else 64, 2048),
+            _bounded(self.layers, "layers", 16),
+            layout.skips,
+            layout.horizon,
+        )
+        step_work = (
+            3 * batch * (shape.size() * layout.steps - math.prod(shape.tables()[-1]) * (layout.steps - 1) + 100_000)
+        )
+        steps = min(max(40 * values / batch, 120), _WORK * (1 if is_large else 0.06) / step_work)
+        members = setting("n_networks", 2 if is_large else 4, 100)
+        return Plan(
+            shape,
+            members,
+            setting("n_steps", max(steps, 60), 10**7),
+            batch,
+            check_finite(self.learning_rate, "learning_rate"),
+        )
+
+    def _train(self, windows: Windows, plan: Plan, rng: np.random.Generator, advance: Any) -> Any:
+        """Settle the networks and the trust in them. Returns the blend's held-out errors, and their weights."""
+        layout, lengths = self._layout, np.where(windows.lengths >= self.lookback_, windows.lengths, 0)
+        wanted = layout.horizon * max(1.25, min(100, 600 / len(lengths)))
+        first = np.full(len(lengths), max(layout.lag + 2, min(self.lookback_ // 2, 2 * layout.lag + 8)))
+        borders = np.maximum(lengths - np.minimum(lengths // 4, int(max(wanted, 1000 / len(lengths)))), first)
+        training, latest = Origins(first, borders), Origins(borders, lengths)
+        if training.count < _LEAST_WINDOWS or latest.count < 3:
+            return None
+        trainer, held = (
+            Trainer(windows, plan, rng, thread_count(self.n_jobs)),
+            windows.cut(*latest.some(window_room(windows), rng)),
+        )
+        outputs, naive = trainer.search(training, held, advance), windows.naive(held, self._naive_lag)
+        independent = np.ceil(np.maximum(lengths - borders, 0) / layout.horizon).sum()
+        self.trust_ = trust(outputs, naive, held.batch.targets, held.batch.weights, independent)
+        if self.trust_:
+            trainer.finish(Origins(first, lengths), Origins(np.maximum(first, 2 * borders - lengths), lengths))
+            self._members = trainer.members
+        return naive + self.trust_ * (outputs - naive) - held.batch.targets, held.batch.weights
+
+    @property
+    def lookback_(self) -> int:
+        return self._layout.lookback
+
+    @property
+    def fallback_(self) -> str:
+        return "seasonal naive" if self._naive_lag > 1 else "naive"
+
+    @property
+    def fallbacks_(self) -> dict[Any, str]:
+        found = {}
+        for name, series in zip(self._collection.ids, self._prepared(self._collection), strict=True):
+            method = self.fallback_ if series.length >= self._naive_lag else "naive"
+            if series.length < self.lookback_:
+                found[name] = f"{method}, since the series is shorter than the lookback"
+            elif not self.trust_:
+                found[name] = f"{method}, since the network showed no skill on held-out values"
+        return found
+
+    def _prepared(self, collection: Collection) -> list[Series]:
+        """Closed days are skipped, unless a season needs them to keep its place."""
+        if self.season_ > 1 or not collection.calendar.has_closed:
+            return collection.series
+        return [own.take(~own.is_closed) for own in collection.series]
+
+    def predict(self, history: Any = None, future: Any = None) -> pd.DataFrame:
+        """Forecast each series from its last value.
+
+        Parameters
+        ----------
+        history : optional
+            Series as for `fit`, new ones too. By default the training series.
+        future : frame, optional
+            `unique_id`, `ds` and the `known` columns for the steps to forecast, if the history lacks those rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `unique_id`, `ds`, `forecast`, `lo_80`, `hi_80`, `lo_95` and `hi_95`, in the order of the input's series.
+        """
+        check_is_fitted(self, "season_")
+        collection, horizon = self._collection, self._layout.horizon
+        if history is not None:
+            collection = read_series(as_long(history), self._columns, collection.calendar)
+        series = self._prepared(collection)
+        series = (
+            [own.take(slice(own.length)) for own in series]
+            if not self._layout.known
+            else with_future(collection, series, future, self._columns[self._layout.past :], horizon)
+        )
+        slots = np.array([own.slots[own.length - 1] for own in series])[:, None] + np.arange(1, horizon + 1)
+        where = {"unique_id": collection.ids.repeat(horizon), "ds": collection.calendar.times(slots.ravel())}
+        return pd.DataFrame(where | self._forecast(series))
+
+    def _forecast(self, series: list[Series]) -> dict[str, Array]:
+        """Each of COLUMNS, with the steps of one series after another."""
+        parts, threads = [], thread_count(self.n_jobs)
+        for span in spans(len(series), 512):
+            windows = Windows(series[span], self._layout, self._spreads)
+            cut = windows.cut(np.arange(len(windows.lengths)), windows.lengths)
+            outputs, is_long = windows.naive(cut, self._naive_lag), (windows.lengths >= self.lookback_)[:, None]
+            if self.trust_:
+                outputs += (
+                    is_long * self.trust_ * (ensemble_outputs(self._shape, self._members, cut.batch, threads) - outputs)
+                )
+            widths = np.where(is_long, self._widths[:, None], self._naive_widths[:, None])
+            shifts = [0, *(sign * width for width in widths for sign in (-1, 1))]
+            parts.append([windows.restore(cut, outputs + shift).ravel() for shift in shifts])
+        return dict(zip(COLUMNS, np.hstack(parts), strict=True))
+
+    def backtest(
+        self, data: Any = None, n_windows: int | str = "auto", step: int | None = None, refit: bool = False
+    ) -> pd.DataFrame:
+        """Forecast from cutoffs in the past, with a fresh model that has seen nothing after the first of them.
+
+        Parameters
+        ----------
+        data : optional
+            As for `fit`. By default the training series.
+        n_windows : int or "auto"
+            The number of cutoffs. The last is `horizon` steps before the end. "auto" covers up to a fifth of the history.
+        step : int, optional
+            Between cutoffs, by default `horizon`.
+        refit : bool
+            Train again at each cutoff.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As from `predict`, with `cutoff`, `step`, the actual `y`, the `naive` and `seasonal_naive` forecasts, and
+            `scale`, the divisor of MASE. Steps without an actual value are left out.
+        """
+        if data is None:
+            check_is_fitted(self, "season_")
+        given = self._read(data) if data is not None else (self._collection, self._columns, self._layout.known)
+        return backtesting.backtest(self, *given, n_windows, step, refit)
+
+    def _export_state(self) -> State:
+        series, (members, units) = self._collection.series, (self._members, self._shape.units)
+        return {
+            "ids": export_ids(self._collection.ids),
+            "sizes": np.array([len(own.values) for own in series], np.int64),
+            **{
+                name: np.concatenate(parts)
+                for name, parts in zip(Series._fields, zip(*series, strict=True), strict=True)
+            },
+            "calendar": asdict(self._collection.calendar),
+            "columns": self._columns,
+            "roles": self._roles,
+            "spreads": self._spreads,
+            "layout": self._layout._asdict(),
+            "network": {"units": units, "layers": self._shape.layers, "members": members},
+            "season": self.season_,
+            "naive_lag": self._naive_lag,
+            "trust": self.trust_,
+            "widths": np.array([self._widths, self._naive_widths]),
+        }
+
+    def _import_state(self, state: State) -> None:
+        self._layout = layout = Layout(
+            **{
+                name: check_count(value + (name in ("past", "known")), name) - (name in ("past", "known"))
+                for name, value in state["layout"].items()
+            }
+        )
+        self._columns, extras, network = _names(state["columns"]), layout.past + layout.known, state["network"]
+        self._shape = Shape(
+            layout.inputs,
+            check_count(network["units"], "units"),
+            _bounded(network["layers"], "layers", 16),
+            layout.skips,
+            layout.horizon,
+        )
+        self._members = saved_array(network, "members", np.float32, (None, self._shape.size()))
+        self._spreads = saved_array(state, "spreads", np.float64, (extras,), 1e-300)
+        self._widths, self._naive_widths = saved_array(state, "widths", np.float64, (2, len(LEVELS), layout.horizon))
+        self.season_, self._naive_lag = (check_count(state[name], name) for name in ("season", "naive_lag"))
+        self.trust_, ids = float(state["trust"]) * bool(len(self._members)), import_ids(state["ids"])
+        edges = saved_array(state, "sizes", np.int64, (len(ids),), 1).cumsum()
+        whole = Series(*(state[name] for name in Series._fields))
+        if any(len(part) != edges[-1] for part in whole) or whole.extras.shape[1:] != (extras,):
+            raise ValueError("its series are inconsistent.")
+        series = [whole.take(slice(start, stop)) for start, stop in zip([0, *edges], edges, strict=False)]
+        self._collection, self._roles = Collection(ids, series, Calendar(**state["calendar"])), dict(state["roles"])
+
+
+def _names(given: Any) -> list[str]:
+    return [] if given is None else [given] if isinstance(given, str) else [str(name) for name in given]
+
+
+def _bounded(value: Any, name: str, most: int) -> int:
+    if check_count(value, name) > most:
+        raise ValueError(f"{name} must be at most {most:,}, but is {value:,}.")
+    return int(value)
+
+
+def _spreads(series: list[Series], count: int) -> Array:
+    """Each extra column's usual standard deviation within a series."""
+    if not count:
+        return np.empty(0)
+    variances = pd.DataFrame(
+        [pd.DataFrame(own.extras[: own.length]).var() for own in series[:: 1 + len(series) // 200]]
+    ).mean()
+    return np.sqrt(variances.where(variances > 1e-200, 1.0).to_numpy())
