@@ -20,6 +20,7 @@ if Path("/proc/cpuinfo").exists() and "avx512f" in Path("/proc/cpuinfo").read_te
     os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
 
 import cluster_cases
+import decision_cases
 import forecast_cases
 import rbf_cases
 import recommend_cases
@@ -27,7 +28,7 @@ import search_cases
 import table_cases
 from case import THREADS
 
-MODULES = search_cases, cluster_cases, rbf_cases, recommend_cases, forecast_cases, table_cases
+MODULES = search_cases, cluster_cases, rbf_cases, recommend_cases, forecast_cases, decision_cases, table_cases
 FEATURES = {feature: cases for module in MODULES for feature, cases in module.FEATURES.items()}
 PATIENCE = 3  # A peer this many times slower than the fastest peer is not timed again.
 

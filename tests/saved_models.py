@@ -60,6 +60,7 @@ def fitted():
     models |= {name: model.fit(pairs(0, 30), i % 5 + 1) for name, model in recommenders.items()}
     waves = pd.Series(np.sin(np.arange(120)) + np.arange(120) / 30, pd.date_range("2020-01-31", periods=120, freq="ME"))
     models["LSTMForecaster"] = nearfield.LSTMForecaster(3, 8, units=2, n_networks=1).fit(waves)
+    models["QLearning"] = nearfield.QLearning(0.9, n_steps=300).fit(nearfield.MDP.from_maze("S.H\n..G"))
     return models | {"TableEncoder": nearfield.TableEncoder().fit(X)}
 
 
@@ -73,6 +74,8 @@ def answers(model):
         return np.r_[model.predict(pairs(25, 40)), model.recommend(n=2)["score"]]
     if hasattr(model, "backtest"):
         return model.predict().iloc[:, 2:].to_numpy()
+    if hasattr(model, "route"):
+        return np.r_[model.values_, model.policy_, np.ravel(model.route((0, 0)))]
     X = table(25, 40)
     for method in ("decision_function", "predict_proba", "predict", "transform"):
         if hasattr(model, method):

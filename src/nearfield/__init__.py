@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nearfield.names import FUNCTIONS, MODELS
+from nearfield.names import MODELS, OTHERS
 
 if TYPE_CHECKING:
     from nearfield.cluster.dbscan import DBSCAN as DBSCAN
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from nearfield.recommend.implicit import ImplicitALS as ImplicitALS
     from nearfield.recommend.popular import MostPopular as MostPopular
     from nearfield.recommend.ranked import RankedRatings as RankedRatings
+    from nearfield.reinforce.mdp import MDP as MDP
+    from nearfield.reinforce.qlearning import QLearning as QLearning
     from nearfield.store.models import load as load
     from nearfield.store.models import save as save
     from nearfield.tables.encoder import TableEncoder as TableEncoder
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
     from nearfield.tables.write import write_table as write_table
 
 __version__ = "0.2.0"
-__all__ = [*MODELS, *FUNCTIONS]
+__all__ = [*MODELS, *OTHERS]
 
 
 def __getattr__(name: str) -> Any:
@@ -44,7 +46,7 @@ def __getattr__(name: str) -> Any:
         return import_module("nearfield.jobs")
     if name not in __all__:
         raise AttributeError(f"module 'nearfield' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module((MODELS | FUNCTIONS)[name]), name)
+    value = globals()[name] = getattr(import_module((MODELS | OTHERS)[name]), name)
     return value
 
 

@@ -17,6 +17,7 @@ MODELS = {
     "OPTICS": "nearfield.cluster.optics",
     "OneClassSVM": "nearfield.rbf.one_class",
     "OutlierDetector": "nearfield.outliers.detector",
+    "QLearning": "nearfield.reinforce.qlearning",
     "RBFNetworkClassifier": "nearfield.rbf.network",
     "RBFNetworkRegressor": "nearfield.rbf.network",
     "RankedRatings": "nearfield.recommend.ranked",
@@ -26,7 +27,8 @@ MODELS = {
     "TableEncoder": "nearfield.tables.encoder",
 }
 
-FUNCTIONS = {
+OTHERS = {
+    "MDP": "nearfield.reinforce.mdp",
     "load": "nearfield.store.models",
     "read_table": "nearfield.tables.read",
     "save": "nearfield.store.models",

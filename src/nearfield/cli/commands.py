@@ -173,6 +173,31 @@ def forecast(
     execute(job, run, files)
 
 
+@app.command(epilog="Example: nearfield qlearn rooms.csv --goal 5 --discount 0.8")
+@grouped
+def qlearn(
+    problem: Annotated[
+        str, typer.Argument(metavar="FILE", help="A reward matrix, maze, transition table or log, or gym:ENV_ID.")
+    ],
+    run: Run,
+    reading: Reading,
+    discount: Annotated[float, typer.Option(help="What a reward one step later is worth, from 0 to 1.")] = 0.99,
+    goal: Annotated[list[str] | None, typer.Option(metavar="STATE", help="Ends the episode. Can be repeated.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="STATE", help="By default any state.")] = None,
+    illegal: Annotated[float | None, typer.Option(help="What marks no move in a matrix: -1, or nan for none.")] = None,
+    slip: Annotated[float | None, typer.Option(help="In a maze, the chance that a move goes sideways.")] = None,
+    kind: Annotated[str | None, typer.Option(help="matrix, maze, transitions or log. By default guessed.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(help="By default it adapts to each move.")] = None,
+    steps: Annotated[int | None, typer.Option(help="By default until the table settles.")] = None,
+    double: Annotated[bool, typer.Option("--double", help="Use Double Q-learning.")] = False,
+) -> None:
+    """Learn the best action in each state by Q-learning, and compare it with the exact optimum."""
+    own: Any = {"discount": discount, "goals": goal, "start": start, "illegal": illegal, "slip": slip, "kind": kind}
+    own |= {"learning_rate": learning_rate, "steps": steps, "double": double, "reading": vars(reading)}
+    inputs = [] if problem.startswith("gym:") else [problem]
+    execute(lambda **common: nearfield.jobs.qlearn(problem, **own, **common), run, inputs)
+
+
 @app.command(epilog="Example: nearfield neighbors wine.csv -k 3 -o pairs.csv")
 @grouped
 def neighbors(

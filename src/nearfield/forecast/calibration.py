@@ -8,7 +8,7 @@ from nearfield.compute.arrays import Array
 
 LEVELS = 80, 95
 _NORMAL_WIDTHS = 1.606, 2.456  # In mean absolute errors.
-_PRIOR_ERRORS = 100
+_PRIOR_ERRORS, _PRIOR_WINDOWS = 100, 1
 
 
 def evidence(gains: Array, independent: float) -> float:
@@ -52,3 +52,11 @@ def half_widths(errors: Array, weights: Array) -> Array:
     shares = [min(1, level / 100 * (1 + 1 / len(ratios))) for level in LEVELS]
     found, doubt = np.quantile(ratios, shares), 10 / (10 + len(ratios))
     return np.outer((1 - doubt) * found + doubt * np.maximum(found, _NORMAL_WIDTHS), curve)
+
+
+def hedged(errors: Array, weights: Array, independent: float, naive_widths: Array) -> Array:
+    """The errors come from the windows that chose the network, and a few calm ones prove little. So the naive
+    forecast's intervals, which rest on the whole history, count as one more window.
+    """
+    own, doubt = half_widths(errors, weights), _PRIOR_WINDOWS / (_PRIOR_WINDOWS + independent)
+    return (1 - doubt) * own + doubt * np.maximum(own, naive_widths)

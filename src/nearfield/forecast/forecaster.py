@@ -16,7 +16,7 @@ from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
 from nearfield.forecast import backtesting
 from nearfield.forecast.calendar import Calendar
-from nearfield.forecast.calibration import LEVELS, half_widths, trust
+from nearfield.forecast.calibration import LEVELS, half_widths, hedged, trust
 from nearfield.forecast.future import with_future
 from nearfield.forecast.network import Shape
 from nearfield.forecast.season import Variogram
@@ -120,7 +120,7 @@ class LSTMForecaster(BaseEstimator):
         if every.count:  # Nothing is learned for the naive forecast, so every window is held out from it.
             cut = windows.cut(*every.some(window_room(windows), rng))
             self._naive_widths = half_widths(windows.naive(cut, self._naive_lag) - cut.batch.targets, cut.batch.weights)
-        self._widths = half_widths(*errors) if self.trust_ else self._naive_widths
+        self._widths = hedged(*errors, self._naive_widths) if self.trust_ else self._naive_widths
         return self
 
     def _choose_layout(self, collection: Collection, past: int, known: int) -> None:
@@ -172,7 +172,7 @@ class LSTMForecaster(BaseEstimator):
         )
 
     def _train(self, windows: Windows, plan: Plan, rng: np.random.Generator, advance: Any) -> Any:
-        """Settle the networks and the trust in them. Returns the blend's held-out errors, and their weights."""
+        """Settle the networks and the trust in them. Returns the blend's held-out errors, for `hedged`."""
         layout, lengths = self._layout, np.where(windows.lengths >= self.lookback_, windows.lengths, 0)
         wanted = layout.horizon * max(1.25, min(100, 600 / len(lengths)))
         first = np.full(len(lengths), max(layout.lag + 2, min(self.lookback_ // 2, 2 * layout.lag + 8)))
@@ -190,7 +190,7 @@ class LSTMForecaster(BaseEstimator):
         if self.trust_:
             trainer.finish(Origins(first, lengths), Origins(np.maximum(first, 2 * borders - lengths), lengths))
             self._members = trainer.members
-        return naive + self.trust_ * (outputs - naive) - held.batch.targets, held.batch.weights
+        return naive + self.trust_ * (outputs - naive) - held.batch.targets, held.batch.weights, independent
 
     @property
     def lookback_(self) -> int:

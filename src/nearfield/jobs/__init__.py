@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearfield.jobs.clustering import cluster as cluster
+    from nearfield.jobs.deciding import qlearn as qlearn
     from nearfield.jobs.detecting import outliers as outliers
     from nearfield.jobs.forecasting import forecast as forecast
     from nearfield.jobs.learning import classify as classify
@@ -22,6 +23,7 @@ _MODULES = {
     "neighbors": "searching",
     "outliers": "detecting",
     "predict": "predicting",
+    "qlearn": "deciding",
     "recommend": "recommending",
     "regress": "learning",
 }

@@ -1,6 +1,7 @@
 """The `predict` job: a saved model on new rows."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,13 @@ from nearfield.tables.frames import with_answers
 from nearfield.tables.headings import find_columns
 from nearfield.tables.values import as_numbers
 
+# Models that do not take rows of features, each known by one of its methods.
+_OWN_WAYS = {
+    "recommend": ("recommending", "apply_recommender"),
+    "backtest": ("forecasting", "apply_forecaster"),
+    "route": ("deciding", "apply_policy"),
+}
+
 
 def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None) -> Result:
     """Apply a model, or the model file at a path, to the rows of a table.
@@ -34,14 +42,9 @@ def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None
         for step in _steps(model):
             step.n_jobs = threads
     frame, steps = get_frame(table), _steps(model)
-    if hasattr(model, "recommend"):
-        from nearfield.jobs.recommending import apply_recommender
-
-        return apply_recommender(model, frame)
-    if hasattr(model, "backtest"):
-        from nearfield.jobs.forecasting import apply_forecaster
-
-        return apply_forecaster(model, frame)
+    for method, (module, name) in _OWN_WAYS.items():
+        if hasattr(model, method):
+            return getattr(import_module(f"nearfield.jobs.{module}"), name)(model, frame)
     last, encoder = steps[-1], steps[0] if isinstance(steps[0], TableEncoder) else None
     X, facts = _features(steps, frame), {"method": type(last).__name__}
     if is_outlier_detector(last):

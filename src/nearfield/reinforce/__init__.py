@@ -1,0 +1,1 @@
+"""Decision problems, their exact solutions, and Q-learning."""

@@ -1,0 +1,189 @@
+"""Exact values. With r the expected reward and P the transitions of a policy, its values solve v = r + discount P v,
+and the optimal values solve v(s) = max_a r(s, a) + discount sum_t P(s, a, t) v(t).
+
+`solve` is modified policy iteration (Puterman 1994): a sweep of the second equation, and then some of the first.
+"""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from nearfield.compute.arrays import Array, spans
+from nearfield.compute.threads import run
+from nearfield.reinforce import sweeps
+from nearfield.reinforce.dynamics import NO_ACTION, Dynamics, most_direct, steps_to
+
+TOLERANCE = 1e-11  # Of the largest value.
+_MOST_SWEEPS, _MOST_WORK = 300_000, 2e10
+_LARGEST_FACTORED = 3000  # States. Beyond that a factor may fill in, unless every move is certain.
+_TASK_OUTCOMES = 2**17
+
+
+class Unbounded(ValueError):
+    """Its argument is a state from which play can gain, or must lose, without end."""
+
+
+Model = tuple[Array, ...]  # The first arguments of `sweeps.sweep`.
+_NONE = np.empty(0, np.int64)
+
+
+class Sweep(NamedTuple):
+    values: Array
+    low: float  # The least and the greatest change.
+    high: float
+    is_settled: bool
+
+
+class Planner:
+    def __init__(self, dynamics: Dynamics, discount: float, threads: int) -> None:
+        self._dynamics, self._discount, self._threads = dynamics, discount, threads
+        self._rewards = dynamics.mean_rewards
+        self._spans = spans(dynamics.size, max(1, _TASK_OUTCOMES * dynamics.size // len(dynamics.targets)))
+        self._has_end = bool(dynamics.targets.max() == dynamics.size or not np.diff(dynamics.pair_starts).all())
+        self._spare, self._room = (
+            np.empty(dynamics.size + 1),
+            (np.empty(dynamics.size), np.empty(0, np.int32), np.empty(0)),
+        )
+        self._sweeps, self._limit = 0, min(_MOST_SWEEPS, max(5000, _MOST_WORK / len(dynamics.targets)))
+
+    def _sweep(self, model: Model, values: Array, pairs: Array) -> Sweep:
+        """The array `values` is kept to hold the next sweep's. `pairs` gets the best pairs, unless it is empty."""
+        new, self._spare = self._spare, values
+        new[-1] = 0
+
+        def part(span: slice) -> tuple[float, float, float, bool]:
+            return sweeps.sweep(*model, self._discount, values, new, pairs, span.start, span.stop)
+
+        lows, highs, sizes, moving = zip(*run(part, self._spans, self._threads), strict=True)
+        self._sweeps += 1
+        if self._sweeps > self._limit:
+            raise ValueError(f"The values have not settled after {self._sweeps:,} sweeps. Use a lower discount.")
+        low, high = min(*lows, 0.0 if self._has_end else np.inf), max(*highs, 0.0 if self._has_end else -np.inf)
+        # Tiny values far from a goal decide moves too, so they get the sweeps to spread to every state.
+        is_spreading = self._has_end and any(moving) and self._sweeps < 2 * len(values)
+        allowed = max(TOLERANCE * (1 - self._discount), 1e-14) * max(sizes)
+        return Sweep(new, low, high, high - low <= allowed and not is_spreading)
+
+    def _whole(self) -> Model:
+        own = self._dynamics
+        return own.pair_starts, self._rewards, own.outcome_starts, own.targets, own.chances
+
+    def _only(self, pairs: Array) -> Model:
+        """The model of one policy, packed so that a sweep reads nothing else. Each state has one pair, perhaps empty."""
+        whole, starts = self._whole()[1:], np.zeros(len(pairs) + 1, np.int64)
+        sweeps.count_outcomes(whole[1], pairs, starts)
+        if len(self._room[1]) < starts[-1]:
+            self._room = np.empty(len(pairs)), np.empty(starts[-1], np.int32), np.empty(starts[-1])
+        rewards, targets, chances = self._room[0], *(part[: starts[-1]] for part in self._room[1:])
+        packed = rewards, starts, targets, chances
+        run(lambda span: sweeps.pack(*whole, pairs, *packed, span.start, span.stop), self._spans, self._threads)
+        return _NONE, *packed
+
+    def _extrapolated(self, sweep: Sweep) -> Array:
+        """Where play never ends, all values have about the same way still to go (MacQueen's bounds)."""
+        if not self._has_end and self._discount < 1:
+            sweep.values[:-1] += (sweep.low + sweep.high) / 2 * self._discount / (1 - self._discount)
+        return sweep.values
+
+    def _follow(self, pairs: Array, values: Array, enough: float, most: float) -> Array:
+        """Sweep with one policy until the changes differ by no more than `enough`."""
+        policy, stop = self._only(pairs), self._sweeps + most
+        sweep = self._sweep(policy, values, _NONE)
+        while not (sweep.is_settled or sweep.high - sweep.low < enough or self._sweeps >= stop):
+            sweep = self._sweep(policy, sweep.values, _NONE)
+        return self._extrapolated(sweep)
+
+    def solve(self) -> tuple[Array, Array]:
+        """The optimal values, and each state's best pair."""
+        size = self._dynamics.size
+        values, pairs = np.zeros(size + 1), np.full(size, NO_ACTION)
+        if self._discount == 1:
+            self._check_escapes()
+        for done in itertools.count(1):
+            before, sweep = pairs.copy(), self._sweep(self._whole(), values, pairs)
+            values = self._extrapolated(sweep)
+            if sweep.is_settled:
+                break
+            if done >= 16 and done.bit_count() == 1 and (size <= _LARGEST_FACTORED or self._discount == 1):
+                values = self._leap(values, pairs)
+            elif self._discount < 1:  # The fewer choices still change, the more it pays to follow these.
+                share = min(0.3, 3 * np.count_nonzero(pairs != before) / size)
+                values = self._follow(pairs, values, share * (sweep.high - sweep.low), 100)
+        return values[:-1], self._direct(values) if self._discount == 1 else pairs
+
+    def action_values(self, values: Array) -> Array:
+        return self._rewards + self._discount * (self._dynamics.matrix() @ np.r_[values, 0])
+
+    def _direct(self, values: Array) -> Array:
+        gains, owners = self.action_values(values[:-1]), self._dynamics.owners()
+        best = np.full(len(values), -np.inf)
+        np.maximum.at(best, owners, gains)
+        return most_direct(self._dynamics, gains >= best[owners] - 100 * TOLERANCE * np.abs(values).max())
+
+    def _leap(self, values: Array, pairs: Array) -> Array:
+        """Go straight to the values of the present policy, which sweeps near a discount of 1 approach slowly."""
+        pairs = self._direct(values) if self._discount == 1 else pairs
+        exact = self.evaluate(pairs) if len(pairs) <= _LARGEST_FACTORED else self._endless(*self._chain(pairs))
+        if (exact == np.inf).any():
+            raise Unbounded(int((exact == np.inf).argmax()))
+        return np.r_[exact, 0] if len(pairs) <= _LARGEST_FACTORED and np.isfinite(exact).all() else values
+
+    def _check_escapes(self) -> None:
+        own, owners = self._dynamics, self._dynamics.owners()
+        havens = np.r_[owners[self._rewards >= 0], np.flatnonzero(np.diff(own.pair_starts) == 0), own.size]
+        steps = steps_to(np.repeat(owners, np.diff(own.outcome_starts)), own.targets, np.unique(havens), own.size + 1)
+        if np.isinf(steps).any():
+            raise Unbounded(int(np.isinf(steps).argmax()))
+
+    def _chain(self, pairs: Array) -> tuple[Any, Array]:
+        """A policy's transitions as states x (states + the end), and its rewards."""
+        _, rewards, starts, targets, chances = self._only(pairs)
+        return sparse.csr_array((chances, targets, starts), (len(pairs), len(pairs) + 1), copy=True), rewards.copy()
+
+    def _endless(self, P: Any, rewards: Array) -> Array:
+        """Without a discount: infinity, of either sign, where a policy can fall into a loop that pays or costs."""
+        sources, targets = P.tocoo().coords
+        _, loops = csgraph.connected_components(P[:, :-1], connection="strong")
+        is_closed = ~np.isin(loops, loops[sources[loops[sources] != np.r_[loops, -1][targets]]])
+        signs = np.zeros(len(rewards))
+        for loop in np.unique(loops[is_closed & (rewards != 0)]):
+            members = np.flatnonzero(loops == loop)
+            signs[members] = 1 if _mean_reward(P[members][:, members], rewards[members]) > 0 else -1
+        found = np.where(is_closed, 0.0, np.nan)
+        for sign in (1, -1):
+            found[np.isfinite(steps_to(sources, targets, np.flatnonzero(signs == sign), P.shape[1]))[:-1]] = (
+                sign * np.inf
+            )
+        return found
+
+    def evaluate(self, pairs: Array, max_steps: int | None = None) -> Array:
+        """The values of a policy, with or without a limit on the steps."""
+        values, self._sweeps = np.zeros(len(pairs) + 1), 0
+        if max_steps is not None:
+            policy, self._limit = self._only(pairs), max_steps
+            for _ in range(max_steps):
+                values, low, high, _ = self._sweep(policy, values, _NONE)
+                if low == high == 0:
+                    break
+            return values[:-1]
+        P, rewards = self._chain(pairs)
+        found = self._endless(P, rewards) if self._discount == 1 else np.full(len(pairs), np.nan)
+        rest = np.flatnonzero(np.isnan(found))
+        if len(rest) and (len(rest) <= _LARGEST_FACTORED or P.nnz <= len(pairs)):
+            found[rest] = linalg.spsolve(
+                (sparse.eye_array(len(rest)) - self._discount * P[rest][:, rest]).tocsc(), rewards[rest]
+            )
+        elif len(rest):
+            found[rest] = self._follow(np.where(np.isnan(found), pairs, NO_ACTION), values, 0, np.inf)[rest]
+        return found
+
+
+def _mean_reward(P: Any, rewards: Array) -> float:
+    """For each step, in a loop that is never left. Only its sign is exact."""
+    if rewards.min() >= 0 or rewards.max() <= 0:
+        return float(rewards.sum())
+    balance = sparse.vstack([(P.T - sparse.eye_array(len(rewards))).tocsr()[1:], np.ones((1, len(rewards)))])
+    return float(linalg.spsolve(balance.tocsc(), np.r_[np.zeros(len(rewards) - 1), 1]) @ rewards)

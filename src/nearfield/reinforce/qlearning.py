@@ -1,0 +1,276 @@
+"""`QLearning`."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from nearfield.checks import State, check_count, check_positive, saved_array
+from nearfield.compute.arrays import Array
+from nearfield.compute.progress import stage
+from nearfield.compute.randomness import generator
+from nearfield.ids import export_ids, import_ids
+from nearfield.reinforce import updates
+from nearfield.reinforce.dynamics import NO_ACTION, steps_to
+from nearfield.reinforce.environments import action_labels, binned, make_environment, state_labels
+from nearfield.reinforce.labels import find_labels, is_one
+from nearfield.reinforce.mdp import MDP, check_discount, illegal_table
+from nearfield.reinforce.practice import ENVIRONMENT_STEPS, Learner, Player, sample
+from nearfield.reinforce.sources import table_moves
+
+_UNTRIED = -1
+
+
+class QLearning(BaseEstimator):
+    """Learns the value of each action in each state from sampled moves.
+
+    Parameters
+    ----------
+    discount : float
+        From 0 to 1. With 1, episodes must end.
+    learning_rate : float or "auto"
+        "auto" is 1 for moves that always turn out the same, and falls with the visits for the others.
+    epsilon : float or "auto"
+        The share of random moves. "auto" falls from 1 to 0.5 on an MDP or log, and to 0.2 in an environment.
+    n_steps : int or "auto"
+        "auto" stops when the table no longer changes. With noisy moves it takes 30 million steps, or 20,000 for each
+        move, and never more than 400 million. In an environment it takes 200,000. 0 leaves a table of zeros.
+    max_steps : int
+        An episode is cut after so many steps. Its last move still counts on the next state's value.
+    double : bool
+        Double Q-learning, which does not overrate actions with noisy rewards.
+    exploring_starts : bool
+        On an MDP, start most episodes with each legal move in turn, and not at the start.
+    n_bins : int
+        For each coordinate of an environment's box.
+    random_state : int, RandomState or Generator, optional
+
+    Attributes
+    ----------
+    states_, actions_ : pandas.Index
+    q_table_ : ndarray of shape (n_states, n_actions)
+        -inf where an action is illegal, or where a log or play did not show it in a state that it did show.
+    policy_ : ndarray
+        The place in `actions_` of each state's best action, or -1 where there is none.
+    visits_ : ndarray of shape (n_states, n_actions)
+    learning_curve_ : pandas.DataFrame
+        After so many `steps`: the mean `episode_return` while exploring, and the `start_value` that the table expects.
+    n_steps_ : int
+    converged_ : bool
+        Whether the stopping rule was met, and not a limit.
+    """
+
+    def __init__(
+        self,
+        discount: float = 0.99,
+        learning_rate: float | str = "auto",
+        *,
+        epsilon: float | str = "auto",
+        n_steps: int | str = "auto",
+        max_steps: int = 1000,
+        double: bool = False,
+        exploring_starts: bool = True,
+        n_bins: int = 10,
+        random_state: Any = 0,
+    ) -> None:
+        self.discount, self.learning_rate, self.epsilon, self.n_steps = discount, learning_rate, epsilon, n_steps
+        self.max_steps, self.double, self.exploring_starts = max_steps, double, exploring_starts
+        self.n_bins, self.random_state = n_bins, random_state
+
+    def _begin(self, states: pd.Index, actions: pd.Index, is_legal: Any) -> Learner:
+        rate = 0.0 if self.learning_rate == "auto" else _share(self.learning_rate, "learning_rate", False)
+        epsilon = None if self.epsilon == "auto" else _share(self.epsilon, "epsilon", True)
+        table = np.where(is_legal, 0.0, illegal_table(len(states), len(actions)))
+        Q = np.array([table] * (1 + bool(self.double)))
+        self._learner = Learner(Q, check_discount(self.discount), rate, epsilon, generator(self.random_state))
+        self.states_, self.actions_, self.n_steps_, self.converged_ = states, actions, 0, False
+        self._arrivals, self._ends = np.full(table.shape, _UNTRIED, np.int32), np.zeros(table.shape, bool)
+        self._borders: Any = None
+        self._is_open = False  # Whether `update` may add states and actions.
+        return self._learner
+
+    def fit(self, problem: Any, y: None = None) -> Self:
+        """Learn from an `MDP`, a Gymnasium environment, or a log with `state`, `action`, `reward`, `next_state` and `done`.
+
+        A log is replayed, in proportion to how often each outcome occurred, until the table settles.
+        """
+        steps = (
+            None if self.n_steps == "auto" else self.n_steps and check_count(self.n_steps, "n_steps (unless 'auto')")
+        )
+        longest = check_count(self.max_steps, "max_steps")
+        with stage("Learning") as advance:
+            if isinstance(problem, str) or hasattr(problem, "action_space"):
+                self._play(make_environment(problem), ENVIRONMENT_STEPS if steps is None else steps, longest, advance)
+                return self
+            mdp = problem if isinstance(problem, MDP) else MDP(table_moves(problem, is_log=True))
+            learner = self._begin(mdp.states, mdp.actions, mdp.legal)
+            if learner.discount == 1:
+                mdp.solve(1)  # Only to refuse a problem whose values are infinite.
+            explores = bool(self.exploring_starts) or mdp is not problem
+            self.n_steps_, self.converged_ = sample(
+                learner, mdp, steps, min(longest, mdp.max_steps or longest), explores, advance
+            )
+        self._note_arrivals(mdp)
+        return self
+
+    def _play(self, env: Any, steps: int, longest: int, advance: Any) -> None:
+        actions = action_labels(env)
+        states, borders = state_labels(env, check_count(self.n_bins, "n_bins"), generator(self.random_state))
+        learner = self._begin(states, actions, True)
+        self._borders, self.n_steps_ = borders, steps
+        if steps:
+            self._note_arrivals(Player(learner, env, (states, actions), borders, longest).run(steps, advance))
+
+    def _note_arrivals(self, mdp: MDP) -> None:
+        """Where each move most likely leads, for `route`. Of equally likely outcomes it takes the best."""
+        own, values = mdp._dynamics, np.r_[self.values_, 0]
+        pairs = np.repeat(np.arange(len(own.actions)), np.diff(own.outcome_starts))
+        order = np.lexsort((-(own.rewards + values[own.targets]), -own.chances.round(6), pairs))
+        likeliest, cells = order[own.outcome_starts[:-1]], (own.owners(), own.actions)
+        self._arrivals[cells], self._ends[cells] = mdp._arrivals[likeliest], own.targets[likeliest] == own.size
+
+    @property
+    def q_table_(self) -> Array:
+        Q = self._learner.Q
+        return Q[0] if len(Q) == 1 else Q.mean(axis=0)
+
+    @property
+    def values_(self) -> Array:
+        """The value of each state's best action, or 0 where it has none."""
+        best = self.q_table_.max(axis=1)
+        return np.where(best > -np.inf, best, 0.0)
+
+    @property
+    def policy_(self) -> Array:
+        Q, size = self.q_table_, len(self.states_)
+        best = Q.max(axis=1, keepdims=True)
+        is_best = best - 1e-13 * np.abs(self.values_[:, None]) * (self._learner.discount == 1) <= Q
+        delays = np.where(is_best, 0.0, np.inf)
+        if self._learner.discount == 1:  # Equally good moves may then go in circles, so take the most direct.
+            targets, is_known = np.where(self._ends, size, self._arrivals), is_best & (self._arrivals != _UNTRIED)
+            steps = steps_to(np.nonzero(is_known)[0], targets[is_known], np.array([size]), size + 1)
+            delays += np.where(is_known, np.minimum(steps[targets], size), size)
+        return np.where(best[:, 0] > -np.inf, delays.argmin(axis=1), NO_ACTION)
+
+    @property
+    def visits_(self) -> Array:
+        return self._learner.visits
+
+    @property
+    def learning_curve_(self) -> pd.DataFrame:
+        return pd.DataFrame(self._learner.curve, columns=["steps", "episode_return", "start_value"])
+
+    def _is_one(self, states: Any) -> bool:
+        is_row = isinstance(self.states_[0], tuple) and isinstance(states, np.ndarray | list) and np.isscalar(states[0])
+        return is_row or is_one(self.states_, states)
+
+    def _rows(self, states: Any) -> Array:
+        check_is_fitted(self, "states_")
+        states = [states] if self._is_one(states) else states
+        return find_labels(
+            self.states_, [binned(each, self._borders) for each in states] if self._borders else states, "state"
+        )
+
+    def predict(self, states: Any) -> Any:
+        """The best action for one state or observation, or an array of them for several. None where there is no move."""
+        rows = self._rows(states)
+        if self._learner.discount == 1:
+            places = self.policy_[rows]
+        else:
+            Q = self._learner.Q[:, rows].sum(axis=0)
+            places = np.where(Q.max(axis=1) > -np.inf, Q.argmax(axis=1), NO_ACTION)
+        actions = self.actions_.to_numpy()[places]
+        actions = np.where(places == NO_ACTION, None, actions) if (places == NO_ACTION).any() else actions
+        return actions.tolist()[0] if self._is_one(states) else actions
+
+    def route(self, start: Any) -> list[Any]:
+        """The states that the policy most likely passes through. It stops at the end, or before a state comes again."""
+        state, policy = int(self._rows(start)[0]), self.policy_
+        passed = {state: None}
+        while (action := policy[state]) != NO_ACTION and (arrival := int(self._arrivals[state, action])) != _UNTRIED:
+            passed[arrival], is_over = None, arrival in passed or self._ends[state, action]
+            if is_over:
+                break
+            state = arrival
+        return self.states_[list(passed)].tolist()
+
+    def update(self, state: Any, action: Any, reward: float, next_state: Any, done: bool = False) -> float:
+        """Apply the rule once, and return the new value.
+
+        Before any `fit`, states and actions are numbers from 0, and the table grows from zeros as they come.
+        """
+        if not abs(reward) <= 1e100:
+            raise ValueError(f"reward must be a finite number, but is {reward!r}.")
+        if getattr(self, "_is_open", True):
+            self._make_room(state, action, next_state)
+        row, arrival, column = (
+            int(self._rows(state)[0]),
+            int(self._rows(next_state)[0]),
+            int(find_labels(self.actions_, action, "action")[0]),
+        )
+        learner = self._learner
+        if learner.Q[0, row, column] == -np.inf:
+            raise ValueError(f"Action {action!r} is not legal in state {state!r}.")
+        table, target = int(learner.rng.integers(len(learner.Q))), updates.END if done else arrival
+        updates.learn(learner.Q, learner.visits, learner.settings, table, row, column, float(reward), target)
+        self._arrivals[row, column], self._ends[row, column] = arrival, done
+        return float(learner.Q[:, row, column].mean())
+
+    def _make_room(self, state: Any, action: Any, next_state: Any) -> None:
+        if not all(isinstance(each, Integral) and int(each) >= 0 for each in (state, action, next_state)):
+            raise ValueError(
+                "Before fit, states and actions must be numbers from 0. For labels, fit an MDP with n_steps=0."
+            )
+        if not hasattr(self, "states_"):
+            self._begin(pd.RangeIndex(1), pd.RangeIndex(1), True)
+        learner, self._is_open = self._learner, True
+        room = [
+            (0, max(0, needed + 1 - size))
+            for needed, size in zip((max(state, next_state), action), learner.visits.shape, strict=True)
+        ]
+        if any(extra for _, extra in room):
+            shape = illegal_table(
+                *(size + extra for size, (_, extra) in zip(learner.visits.shape, room, strict=True))
+            ).shape
+            learner.Q, learner.visits = np.pad(learner.Q, [(0, 0), *room]), np.pad(learner.visits, room)
+            self._arrivals, self._ends = (
+                np.pad(self._arrivals, room, constant_values=_UNTRIED),
+                np.pad(self._ends, room),
+            )
+            self.states_, self.actions_ = map(pd.RangeIndex, shape)
+
+    def _export_state(self) -> State:
+        learner = self._learner
+        return {
+            "states": export_ids(self.states_),
+            "actions": export_ids(self.actions_),
+            "tables": learner.Q,
+            "visits": learner.visits,
+            "arrivals": self._arrivals,
+            "ends": self._ends,
+            "borders": self._borders,
+            "curve": learner.curve,
+            "discount": learner.discount,
+            "effort": [self.n_steps_, self.converged_, learner.is_noisy, self._is_open],
+        }
+
+    def _import_state(self, state: State) -> None:
+        learner = self._begin(import_ids(state["states"]), import_ids(state["actions"]), True)
+        shape = learner.visits.shape
+        learner.Q = np.array(saved_array(state, "tables", np.float64, (None, *shape), high=1e300))
+        if len(learner.Q) not in (1, 2):
+            raise ValueError("it has the wrong number of tables.")
+        learner.visits = np.array(saved_array(state, "visits", np.int64, shape, 0))
+        learner.curve, learner.discount = list(state["curve"]), check_discount(state["discount"])
+        self._arrivals = np.array(saved_array(state, "arrivals", np.int32, shape, _UNTRIED, shape[0] - 1))
+        self._ends, self._borders = np.array(saved_array(state, "ends", bool, shape)), state["borders"]
+        self.n_steps_, self.converged_, learner.is_noisy, self._is_open = state["effort"]
+
+
+def _share(value: Any, name: str, allow_zero: bool) -> float:
+    if check_positive(value, f"{name} (unless 'auto')", allow_zero) > 1:
+        raise ValueError(f"{name} must be at most 1, but is {value!r}.")
+    return float(value)
