@@ -4,12 +4,20 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import nearfield
 from nearfield.cli.options import Choosing, Files, Metric, Reading, Run, grouped, split_names
-from nearfield.cli.running import execute, read
+from nearfield.cli.running import arguments, execute, read
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Remembering(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        arguments[:] = args
+        return super().parse_args(ctx, args)
+
+
+app = typer.Typer(cls=_Remembering, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 def _show_version(asked: bool) -> None:

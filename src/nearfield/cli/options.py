@@ -36,6 +36,9 @@ class Run:
     ] = None
     json: Annotated[bool, _option(_OUTPUT, "Print the summary as JSON, alone on standard output.", "--json")] = False
     save: Annotated[Path | None, _option(_OUTPUT, "Save the model, for nearfield predict.", metavar="MODEL")] = None
+    report: Annotated[
+        Path | None, _option(_OUTPUT, "Write a page with figures, which works offline.", metavar="PAGE.html")
+    ] = None
     seed: Annotated[int, typer.Option(help="For the methods that draw random numbers.", min=0)] = 0
     threads: Annotated[int | None, typer.Option(help="By default every core.", min=1, show_default=False)] = None
 

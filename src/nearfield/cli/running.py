@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 import threading
 import warnings
@@ -11,11 +12,14 @@ from typing import Any, NoReturn
 
 import nearfield
 from nearfield.cli.options import Reading, Run
-from nearfield.cli.terminal import printable, progress_bar, show
+from nearfield.cli.terminal import progress_bar, show
 from nearfield.compute.progress import listening
 from nearfield.files import FilePath, check_output
+from nearfield.text import printable
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+arguments: list[str] = []  # Of this run, for its report.
 
 
 def read(files: list[str], reading: Reading, run: Run) -> Any:
@@ -81,10 +85,13 @@ def _check_outputs(run: Run, inputs: Sequence[FilePath]) -> None:
 
         check_output(run.output, sources)
         output_format(run.output)
-    if run.save:
-        check_output(run.save, sources)
-        if run.output and run.save.resolve() == run.output.resolve():
-            raise ValueError("-o and --save name the same file.")
+    files = {"-o": run.output, "--save": run.save, "--report": run.report}
+    places: dict[Any, str] = {}
+    for option, path in files.items():
+        if path and option != "-o":
+            check_output(path, sources)
+        if path and places.setdefault(path.resolve(), option) != option:
+            raise ValueError(f"{places[path.resolve()]} and {option} name the same file.")
 
 
 def _deliver(result: Any, run: Run) -> None:
@@ -93,6 +100,7 @@ def _deliver(result: Any, run: Run) -> None:
     summary = result.summary | {
         "output": str(run.output) if to_file else None,
         "model_file": run.save and str(run.save),
+        "report": run.report and str(run.report),
     }
     summary["escaped_cells"] = 0
     if run.save:
@@ -101,6 +109,8 @@ def _deliver(result: Any, run: Run) -> None:
         target: Any = run.output if to_file else sys.stdout.buffer
         summary["escaped_cells"] = nearfield.write_table(result.table, target, n_jobs=run.threads)
         sys.stdout.flush()
+    if run.report:
+        result.write_report(run.report, shlex.join(["nearfield", *arguments]))
     if run.json:
         print(json.dumps(summary, indent=2), flush=True)
     else:

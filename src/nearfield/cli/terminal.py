@@ -1,20 +1,17 @@
 """Prints a summary for a person. The user's text is shown as text: no markup, no escape sequences."""
 
 import sys
-import time
-import unicodedata
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+from nearfield.text import printable
+
 _MOST_NAMES = 12
 _CELL_WIDTH = 24
 _SENTENCES = ("outlier_reason", "what sets it apart", "because")
-
-
-def printable(text: Any) -> str:
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in str(text))
 
 
 def show(summary: dict[str, Any], highlights: Any, stream: TextIO, is_written: bool) -> None:
@@ -29,8 +26,10 @@ def show(summary: dict[str, Any], highlights: Any, stream: TextIO, is_written: b
         )
 
     say(summary["headline"], "bold")
-    findings = summary.get("findings", [])
-    for block in (findings, _table(highlights, console.width), _uses(summary["columns"]), _notes(summary, is_written)):
+    findings, uses, notes = summary.get("findings", []), _uses(summary["columns"]), _notes(summary, is_written)
+    used = sum(1 + len(line) // console.width for line in [summary["headline"], *findings, *uses, *notes])
+    room = max(3, console.height - used - 7) if console.is_terminal else len(highlights)  # The table gives way.
+    for block in (findings, _table(highlights[:room], console.width), uses, notes):
         if block:
             say("")
         for line in block:
@@ -46,22 +45,25 @@ def progress_bar() -> Iterator[Callable[[str, float], None] | None]:
     from rich.console import Console
     from rich.progress import Progress
 
-    bar, start = (
-        Progress(
-            *Progress.get_default_columns()[:3], console=Console(stderr=True), transient=True, redirect_stdout=False
-        ),
-        time.monotonic(),
+    columns = Progress.get_default_columns()[:3]
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    # The first has no end, and is for work that does not say how far it is.
+    waiting, task, timer = (
+        bar.add_task("Working", total=None),
+        bar.add_task("", total=1, visible=False),
+        threading.Timer(1, bar.start),
     )
-    task = bar.add_task("", total=1)
 
     def listen(name: str, share: float) -> None:
-        bar.update(task, description=name, completed=min(share, 0.999))
-        if time.monotonic() > start + 1:
-            bar.start()
+        bar.update(task, description=name, completed=share, visible=share < 1)
+        bar.update(waiting, visible=share >= 1)
 
+    timer.start()
     try:
         yield listen
     finally:
+        timer.cancel()
+        timer.join()
         if bar.live.is_started:
             bar.stop()
 
@@ -107,5 +109,5 @@ def _notes(summary: dict[str, Any], is_written: bool) -> list[str]:
         notes.append(
             f"{summary['escaped_cells']:,} cell(s) that a spreadsheet would run as formulas gained an apostrophe."
         )
-    notes += [f"Wrote {summary[key]}" for key in ("output", "model_file") if summary[key]]
+    notes += [f"Wrote {summary[key]}" for key in ("output", "model_file", "report") if summary[key]]
     return notes if is_written else [*notes, "-o FILE writes every row."]

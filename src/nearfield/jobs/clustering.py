@@ -13,7 +13,16 @@ import nearfield
 from nearfield.checks import check_choice, check_count, check_positive
 from nearfield.cluster.eps import agreement, hills_of, sample_size, usual_k
 from nearfield.compute.arrays import Array, sample_rows
-from nearfield.jobs.common import Names, distance_units, encode, fit_encoder, get_frame, renamings, summarise
+from nearfield.jobs.common import (
+    Names,
+    distance_units,
+    encode,
+    fit_encoder,
+    get_frame,
+    identifier,
+    renamings,
+    summarise,
+)
 from nearfield.jobs.result import Result
 from nearfield.jobs.wording import cluster_profiles, locate_clusters
 from nearfield.search.index import Index
@@ -169,4 +178,10 @@ def _result(frame: pd.DataFrame, X: Array, model: Pipeline, k: int | None, facts
     facts |= {"clusters": len(profiles), "noise": noise, "profiles": profiles, "added": list(names.values())}
     rows = [(each["cluster"], each["size"], "; ".join(each["traits"])) for each in profiles[:_SHOWN]]
     highlights = pd.DataFrame(rows, columns=["cluster", "rows", "what sets it apart"]).set_index("cluster")
-    return Result(table, summarise("cluster", headline, frame, model[0], notes, **facts), model, highlights)
+    evidence = {
+        "X": X,
+        "encoder": model[0],
+        "label": identifier(model[0], frame),
+        "metric": getattr(model[-1], "metric", None),
+    }
+    return Result(table, summarise("cluster", headline, frame, model[0], notes, **facts), model, highlights, evidence)

@@ -61,7 +61,7 @@ def qlearn(
     notes = _caveats(model, found, facts)
     summary = summarise("qlearn", _verdict(facts), found.frame, None, notes, findings=_findings(facts), **facts)
     table = _policy_table(model)
-    return Result(table, summary, model, _q_table(model))
+    return Result(table, summary, model, _q_table(model), {"problem": found.model})
 
 
 def _against_the_optimum(model: QLearning, problem: Problem, threads: int | None) -> dict[str, Any]:

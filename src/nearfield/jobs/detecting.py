@@ -1,5 +1,6 @@
 """The `outliers` job."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -137,4 +138,8 @@ def flag_rows(
     summary = summarise(job, headline, frame, encoder, notes + renamings(names), **facts)
     first, label = _highest(scores, HIGHLIGHTS), identifier(encoder, frame)
     shown = dict.fromkeys([*([] if label is None else [label]), *names.values(), *frame.columns])
-    return Result(table, summary, model, table.iloc[first][list(shown)].set_axis(pd.Index(first + 1, name="row")))
+    highlights = table.iloc[first][list(shown)].set_axis(pd.Index(first + 1, name="row"))
+    evidence = {"X": X, "encoder": encoder, "label": label, "metric": getattr(detector, "metric", None)}
+    return Result(
+        table, summary, model, highlights, evidence | {"like": "outliers", "highest": partial(_highest, scores)}
+    )

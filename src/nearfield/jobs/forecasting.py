@@ -8,7 +8,7 @@ import pandas as pd
 from nearfield.checks import check_count
 from nearfield.forecast.backtesting import TooShort, scores
 from nearfield.forecast.forecaster import LSTMForecaster
-from nearfield.forecast.series import Collection
+from nearfield.forecast.series import Collection, read_series
 from nearfield.jobs.common import HIGHLIGHTS, Names, get_frame, summarise
 from nearfield.jobs.result import Result
 from nearfield.jobs.timelines import Timelines, read_timelines
@@ -49,13 +49,15 @@ def forecast(
     model.horizon = (natural or [_USUAL_HORIZON])[0] if horizon is None else check_count(horizon, "--horizon")
     model._fit(collection, columns, known_count)._roles = found.roles
     table, facts = _named(model.predict(), found), _facts(model, found)
+    evidence: dict[str, Any] = {"collection": collection}
     try:
-        facts |= scores(model.backtest())
+        evidence["backtest"] = model.backtest()
+        facts |= scores(evidence["backtest"])
     except TooShort as reason:
         notes.append(f"There is no backtest. {reason}")
     notes += _repairs(collection) + _fallbacks(model, facts)
     summary = summarise("forecast", _verdict(facts), frame, None, notes, findings=_findings(facts), **facts)
-    return Result(table, summary, model, _first(table))
+    return Result(table, summary, model, _first(table), evidence)
 
 
 def _named(forecasts: pd.DataFrame, found: Timelines) -> pd.DataFrame:
@@ -147,6 +149,6 @@ def apply_forecaster(model: LSTMForecaster, frame: pd.DataFrame) -> Result:
     found = read_timelines(frame, {role: model._roles.get(role) for role in _ROLES}, model._columns, None, notes)
     table = _named(model.predict(found.frame), found)
     headline = f"Forecast {found.frame['unique_id'].nunique():,} series {counted(model._layout.horizon, 'step')} ahead."
-    return Result(
-        table, summarise("predict", headline, frame, None, notes, method="LSTMForecaster"), model, _first(table)
-    )
+    evidence = {"like": "forecast", "collection": read_series(found.frame, [], model._collection.calendar)}
+    summary = summarise("predict", headline, frame, None, notes, method="LSTMForecaster")
+    return Result(table, summary, model, _first(table), evidence)

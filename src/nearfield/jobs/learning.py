@@ -1,7 +1,7 @@
 """The `classify` and `regress` jobs: choose and tune a model, score it on unseen rows, and refit it on all."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -92,12 +92,14 @@ def _learn(
 
     model = _refit(compared[0], shape, encoder, frame, known)
     facts = {"target": known.name, "labelled_rows": len(known.rows), **_choices(compared, shape, is_class)}
+    evidence = {}
     if len(held.y):
         fitted = model[-1] if tested else clone(compared[0].model).fit(shaped.X, known.labels(shaped.y))
-        facts |= _assess(make_pipeline(shaper, fitted), known, training, held, places, variation, seed)
+        figures, guesses = _assess(make_pipeline(shaper, fitted), known, training, held, places, variation, seed)
+        facts, evidence = facts | figures, {"guesses": guesses, "truth": held.y}
         notes += _copies(training, held)
     facts["giveaways"] = relevance.giveaways(variation)
-    return _result(job, frame, shown, model, facts, notes)
+    return replace(_result(job, frame, shown, model, facts, notes), evidence=evidence)
 
 
 def _encoder(
@@ -183,7 +185,7 @@ def _choices(compared: list[Tuned], shape: relevance.Shape, is_class: bool) -> d
 
 def _assess(
     model: Any, known: Target, training: _Rows, held: _Rows, places: relevance.Places, variation: Any, seed: int
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Array]:
     classes = known.classes
 
     def guess(X: Array) -> Array:
@@ -194,11 +196,8 @@ def _assess(
 
     guessed = guess(held.X), held.y, training.y
     figures = scores.number_scores(*guessed) if classes is None else scores.class_scores(*guessed, classes)
-    return {
-        "test_rows": len(held.y),
-        **figures,
-        "importances": relevance.importances(loss, held.X, places, variation, seed),
-    }
+    importances = relevance.importances(loss, held.X, places, variation, seed)
+    return {"test_rows": len(held.y), **figures, "importances": importances}, guessed[0]
 
 
 def _copies(training: _Rows, held: _Rows) -> list[str]:

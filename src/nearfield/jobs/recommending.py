@@ -66,7 +66,7 @@ def recommend(
     facts = {"kind": kind, **sizes, "repeats": history.repeats, "split": "time" if times else "random", **facts}
     facts |= {f"{role}_column": name for role, name in found.roles.items()}
     summary = summarise("recommend", _verdict(facts), frame, None, notes, findings=_findings(facts, reason), **facts)
-    return Result(lists, summary, model, _first(lists))
+    return Result(lists, summary, model, _first(lists), {"history": history, "titles": titles})
 
 
 def _histories(found: Interactions, kind: str, method: str, notes: list[str]) -> tuple[History, History | None]:

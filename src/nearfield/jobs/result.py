@@ -1,9 +1,13 @@
 """What every job returns."""
 
-from dataclasses import dataclass
+import functools
+import html
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+
+from nearfield.files import FilePath, atomic_output
 
 
 @dataclass
@@ -16,7 +20,7 @@ class Result:
     summary : dict
         Plain values, as `--json` prints them. Every job has `job`, `headline`, `rows`, `columns` and `notes`.
     model
-        A fitted `Pipeline` of the encoder and the model, for `save` and `predict`.
+        For `save` and `predict`. For a table of features it is a `Pipeline` that starts with the encoder.
     highlights : pandas.DataFrame
         The few rows of the answer that are worth showing first.
     """
@@ -25,3 +29,26 @@ class Result:
     summary: dict[str, Any]
     model: Any
     highlights: pd.DataFrame
+    evidence: dict[str, Any] = field(default_factory=dict, repr=False)  # What the figures are drawn from.
+
+    @functools.cached_property
+    def figures(self) -> list[Any]:
+        """The report's Plotly figures."""
+        from nearfield.report.page import parts_of
+
+        return [part for part in parts_of(self) if hasattr(part, "layout")]
+
+    def write_report(self, path: FilePath, command: str | None = None) -> None:
+        """Write one HTML page that works offline. `command` is shown as the way to reproduce it."""
+        from nearfield.report.page import render
+
+        page = render(self, command).encode()
+        with atomic_output(path) as file:
+            file.write(page)
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the report, in a frame that keeps its scripts and styles to itself."""
+        from nearfield.report.page import render
+
+        style = "width: 100%; height: 760px; border: 0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(render(self, None))}"></iframe>'

@@ -82,4 +82,4 @@ def list_neighbours(
     if job == "neighbors" and encoder.scale != "none":
         notes = [*notes, "--scale none keeps the table's own units."]
     summary = summarise(job, headline, asked, encoder, notes, k=k, units=units, **facts)
-    return Result(table, summary, model, table.head(HIGHLIGHTS).set_index("row"))
+    return Result(table, summary, model, table.head(HIGHLIGHTS).set_index("row"), {"like": "neighbors"})

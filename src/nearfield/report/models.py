@@ -1,0 +1,170 @@
+"""Figures of how well a model did: classify, regress and recommend."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from nearfield.compute.arrays import Array, sample_rows
+from nearfield.report.charts import BLUE, BLUES, INK, Table, bars, chart, histogram, line, points, safe, ticks
+
+_MOST_CLASSES = 30
+_METHODS = {"svm": "SVM", "rbf": "RBF network", "knn": "kNN"}
+_RANKERS = {"implicit": "implicit ALS", "ratings": "predicted rating", "popular": "popularity"}
+
+
+def _shared(summary: dict[str, Any], score: str, unit: str, form: str) -> list[go.Figure]:
+    tried = {_METHODS[each["method"]]: each[f"validation_{score}"] for each in summary["methods"]}
+    rises = {each["column"]: each["importance"] for each in summary["importances"][:12]}
+    caption = "Each at its best on the tuning folds. The blue one was chosen."
+    return [
+        bars(
+            "Columns that mattered",
+            "How much worse the score gets when a column is shuffled.",
+            rises,
+            f"rise in {unit}",
+            form,
+        ),
+        bars(
+            "The methods compared",
+            caption,
+            tried,
+            "accuracy" if score == "accuracy" else "RMSE (lower is better)",
+            form,
+            list(tried)[1:],
+        ),
+    ]
+
+
+def classify(result: Any) -> list[Any]:
+    summary = result.summary
+    if "classes" not in summary:
+        return [bars("Predictions", "", result.table[summary["added"][0]].value_counts().to_dict(), "rows", ",d")]
+    classes = pd.DataFrame(summary["classes"]).set_index("class")
+    recalls = classes.nlargest(12, "rows")["recall"].dropna().to_dict()
+    return [
+        _confusion(result.evidence["guesses"], result.evidence["truth"], classes),
+        bars("How often each class is recognised", "The commonest classes, on unseen rows.", recalls, "recall", ".1%"),
+        *_shared(summary, "accuracy", "the error rate", ".1%"),
+        Table("Classes", "On unseen rows.", classes.astype(float).round(3).astype({"rows": int}).head(100)),
+    ]
+
+
+def _confusion(guesses: Array, truth: Array, classes: pd.DataFrame) -> go.Figure:
+    size, known = len(classes), truth >= 0
+    shown = np.sort(np.argsort(-classes["rows"].to_numpy(), kind="stable")[:_MOST_CLASSES])
+    counts = np.bincount(truth[known] * size + guesses[known], minlength=size**2).reshape(size, size)
+    shares, counts = (
+        (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[np.ix_(shown, shown)],
+        counts[np.ix_(shown, shown)],
+    )
+    names = list(map(safe, classes.index[shown]))
+    tips = [
+        [f"{count:,} of {actual} called {said}" for said, count in zip(names, row, strict=True)]
+        for actual, row in zip(names, counts, strict=True)
+    ]
+    text = [[f"{count:,}" if count else "" for count in row] for row in counts]
+    cells = go.Heatmap(
+        z=shares,
+        zmin=0,
+        zmax=1,
+        colorscale=BLUES,
+        showscale=False,
+        xgap=2,
+        ygap=2,
+        text=text,
+        texttemplate="%{text}",
+        hovertext=tips,
+        hoverinfo="text",
+    )
+    caption = "Unseen rows. The diagonal is right." + f" These are the {len(shown)} commonest classes." * (
+        size > len(shown)
+    )
+    axes = {"xaxis": ticks(classes.index[shown]), "yaxis": ticks(classes.index[shown]) | {"autorange": "reversed"}}
+    return chart("Confusion matrix", caption, [cells], "predicted", "actual", height=400 if size < 15 else 560, **axes)
+
+
+def regress(result: Any) -> list[Any]:
+    summary, name = result.summary, safe(result.summary["target"])
+    if "rmse" not in summary:
+        return [histogram("Predictions", "", result.table[summary["added"][0]].to_numpy(), name)]
+    guesses, truth = result.evidence["guesses"], result.evidence["truth"]
+    rows = np.union1d(sample_rows(len(truth), 3000), np.argsort(-np.abs(guesses - truth))[:50])
+    tips = [
+        f"predicted {guess:.6g}<br>actual {actual:.6g}"
+        for guess, actual in zip(guesses[rows], truth[rows], strict=True)
+    ]
+    ends = [guesses.min(), guesses.max()]
+    traces = [
+        points(np.c_[guesses, truth][rows], "rows", BLUE, 5, tips, 0.4 if len(rows) > 500 else 0.7),
+        line(ends, ends, "exact", INK, 1.5, "dash"),
+    ]
+    return [
+        chart(
+            "Actual against predicted",
+            "Unseen rows. A perfect model would lie on the line.",
+            traces,
+            f"predicted {name}",
+            f"actual {name}",
+            showlegend=False,
+        ),
+        histogram("Residuals", "Actual minus predicted, on unseen rows.", truth - guesses, name),
+        *_shared(summary, "rmse", "RMSE", ".3g"),
+    ]
+
+
+def recommend(result: Any) -> list[Any]:
+    summary, parts = result.summary, []
+    if "ndcg" in summary:
+        scores = {
+            f"{label}, {whose}": summary[prefix + name]
+            for name, label in (("ndcg", "NDCG"), ("recall", "recall"))
+            for prefix, whose in (("", "these lists"), ("baseline_", "popularity"))
+        }
+        parts.append(
+            bars(
+                "The top 10 against popularity",
+                "On held-out pairs. Higher is better.",
+                scores,
+                "score",
+                ".3f",
+                list(scores)[1::2],
+            )
+        )
+    if "rmse" in summary:
+        errors = {"factors": summary["rmse"], "biases alone": summary["baseline_rmse"]}
+        parts.append(
+            bars("Predicted ratings", "On held-out pairs. Lower is better.", errors, "RMSE", ".4g", ["biases alone"])
+        )
+    if "validation_ndcg" in summary:
+        tried = {_RANKERS[method]: score for method, score in summary["validation_ndcg"].items()}
+        others = [name for name in tried if name != _RANKERS[summary["method"]]]
+        parts.append(
+            bars("Ways to rank", "On validation pairs. The blue one was chosen.", tried, "NDCG@10", ".3f", others)
+        )
+    if len(parts) % 2 or not parts:
+        column = "title" if "title" in result.table else "item"
+        parts.append(
+            bars("Most often recommended", "", result.table[column].value_counts().head(6).to_dict(), "lists", ",d")
+        )
+    return [*parts, Table("Some users", "What they liked most, beside what they are offered.", _examples(result))]
+
+
+def _examples(result: Any) -> pd.DataFrame:
+    history, titles, lists = result.evidence["history"], result.evidence["titles"], result.table
+    users, rows = lists["user"].unique(), []
+
+    def name(item: Any) -> Any:
+        return item if titles is None or pd.isna(titles[item]) else titles[item]
+
+    for user in users[sample_rows(len(users), 6)]:
+        liked = []
+        if user in history.users:
+            own = history.matrix[[history.users.get_loc(user)]]
+            liked = [
+                f"{name(history.items[own.indices[at]])} ({own.data[at]:g})"
+                for at in np.argsort(-own.data, kind="stable")[:5]
+            ]
+        rows.append((user, liked, list(map(name, lists["item"][lists["user"] == user][:5]))))
+    return pd.DataFrame(rows, columns=["user", "history", "recommended"]).set_index("user")

@@ -1,0 +1,92 @@
+"""A job's result as one page that needs no network: the verdict, the figures, the columns, and the command."""
+
+from importlib import import_module
+from typing import Any
+
+import jinja2
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.offline import get_plotlyjs
+
+import nearfield
+from nearfield.report.charts import Table
+from nearfield.tables.cells import shorten
+from nearfield.text import printable
+
+_MODULES = {
+    "outliers": "rows",
+    "cluster": "rows",
+    "neighbors": "rows",
+    "predict": "rows",
+    "classify": "models",
+    "regress": "models",
+    "recommend": "models",
+    "forecast": "series",
+    "qlearn": "decisions",
+}
+_MOST_COLUMNS, _MOST_LISTED = 20, 500
+_ROLES = "user", "item", "value", "time", "target", "series"
+
+
+def parts_of(result: Any) -> list[Any]:
+    """Figures and tables. A saved model's result names the job whose figures suit it."""
+    job = result.evidence.get("like", result.summary["job"])
+    return getattr(import_module(f"nearfield.report.{_MODULES[job]}"), job)(result)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_cell, value))
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
+    return shorten(printable(f"{value:.6g}" if isinstance(value, float) else value), 200)
+
+
+def _table(table: Table) -> dict[str, Any]:
+    frame = table.frame.iloc[:, :_MOST_COLUMNS]
+    kinds = [frame.index.dtype, *frame.dtypes]
+    return {
+        "title": table.title,
+        "caption": table.caption,
+        "names": list(map(_cell, [frame.index.name, *frame.columns])),
+        "is_number": [kind.kind in "iuf" for kind in kinds],
+        "rows": [list(map(_cell, row)) for row in frame.itertuples(name=None)],
+    }
+
+
+def _figure(figure: go.Figure) -> dict[str, Any]:
+    """The page shows the title itself. With "<" escaped, no text in the data can close its script."""
+    figure = go.Figure(figure).update_layout(title_text="", margin={"l": 10, "r": 16, "t": 30, "b": 10})
+    return figure.layout.meta | {"height": figure.layout.height, "json": figure.to_json().replace("<", "\\u003c")}
+
+
+def _columns(summary: dict[str, Any]) -> Table:
+    roles = [{"name": name, "use": role, "detail": ""} for role in _ROLES if (name := summary.get(f"{role}_column"))]
+    uses = (
+        pd.DataFrame(summary["columns"] or roles, columns=["name", "use", "detail"])
+        .set_index("name")
+        .rename_axis("column")
+    )
+    caption = f"The first {_MOST_LISTED} of {len(uses):,}." * (len(uses) > _MOST_LISTED)
+    return Table("How each column was used", caption, uses[:_MOST_LISTED])
+
+
+def render(result: Any, command: str | None) -> str:
+    summary, parts = result.summary, parts_of(result)
+    tables = [part for part in [*parts, _columns(summary)] if isinstance(part, Table) and len(part.frame)]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("nearfield.report", "."), autoescape=True, trim_blocks=True
+    )
+    return environment.get_template("page.html").render(
+        job=summary["job"],
+        headline=printable(summary["headline"]),
+        findings=list(map(printable, summary.get("findings", []))),
+        notes=list(map(printable, summary["notes"])),
+        figures=[_figure(part) for part in parts if not isinstance(part, Table)],
+        tables=list(map(_table, tables)),
+        command=command and printable(command),
+        version=nearfield.__version__,
+        plotly=get_plotlyjs(),
+    )
