@@ -207,3 +207,38 @@ def test_awkward_problems(text, options, status, message):
 def test_without_gymnasium_the_install_command_is_given(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     assert "pip install gymnasium" in run("qlearn", "gym:Taxi-v4", status=2).stderr
+
+
+@pytest.mark.parametrize(("cost", "best"), [(-3, 2), (-10, 0)])
+def test_a_free_wait_keeps_no_value_that_was_too_high(cost, best):
+    mdp = MDP.from_transitions(
+        [("A", "wait", "A", 1, 0), ("A", "buy", "B", 1, 5), ("B", "pay", "T", 1, cost)], start="A"
+    )
+    assert (
+        mdp.solve(1).values[0]
+        == mdp.evaluate(mdp.solve(1).policy)
+        == mdp.evaluate(QLearning(1).fit(mdp).policy_)
+        == best
+    )
+
+
+def test_a_loop_whose_rewards_cancel():
+    rows = [("A", "a", "B", 1, 1), ("B", "a", "A", 1, -1), ("A", "q", "T", 1, 0), ("B", "q", "T", 1, -5)]
+    assert list(MDP.from_transitions(rows).solve(1).values) == [0, -1, 0]
+
+
+def test_labels_and_columns_as_people_type_them():
+    text = 'state,action,next_state,transition_probability,reward\n"1,1",go,"1,10",9/10,10\n"1,1",go,"1,2",1/10,-10\n'
+    assert table("qlearn", "in.csv", text=text).set_index("state")["value"].to_dict() == pytest.approx(
+        {"1,1": 8, "1,10": 0, "1,2": 0}, abs=0.1
+    )
+    for maze in (
+        "S  \n## \nG  \n",
+        "S\n##\nG  \n",
+        "\n    S..\n    ##.\n    G..\n    ",
+        "S . .\n# # .\nG . .",
+        "S,,\n#,#,\nG,,",
+    ):
+        assert len(QLearning().fit(MDP.from_maze(maze)).route((0, 0))) == 7
+    with pytest.raises(ValueError, match="from_reward_matrix"):
+        QLearning().fit(ROOMS[:4, :4])

@@ -155,3 +155,45 @@ def test_bad_times(times, message):
 def test_airline_passengers(shared_data):
     found = jobs.forecast(shared_data / "series/airline-passengers.csv", 12).summary
     assert found["season"] == 12 and found["mase"] < found["seasonal_naive_mase"]
+
+
+MONTHS = pd.date_range("2021-01-01", periods=36, freq="MS")
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"Year": MONTHS.year, "Month": MONTHS.month_name()}, "2024-01-01"),
+        ({"period": MONTHS.strftime("%Y.%m")}, "2024-01-01"),
+        ({"when": MONTHS.strftime("%b-%y")}, "2024-01-01"),
+        ({"Date": MONTHS.tz_localize("Europe/Berlin")}, "2024-01-01"),
+        ({"Jahr": range(1988, 2024)}, "2024"),
+        ({"week": pd.date_range("2023-09-04", periods=36, freq="7D").strftime("%G%V")}, "2024-05-13"),
+        (
+            {
+                "date": ["2024-03-01"] * 24 + ["2024-03-02"] * 12,
+                "time": pd.date_range("2024", periods=36, freq="h").strftime("%I:%M %p"),
+            },
+            "2024-03-02 12",
+        ),
+    ],
+)
+def test_times_as_people_write_them(columns, expected):
+    pd.DataFrame(columns | {"sold": 100 + 1.5 * np.arange(36)})[::-1].to_csv("in.csv", index=False)
+    found = table("forecast", "in.csv", "--horizon", 1)
+    assert str(found["time"][0]).startswith(expected) and found["forecast"][0] > 150
+
+
+def test_a_saved_model_reads_a_wide_file_again():
+    pd.DataFrame(np.arange(12).reshape(3, 4) ** 2, list("abc"), list("wxyz")).to_csv("in.csv")
+    assert_frame_equal(table("forecast", "in.csv", "--wide", "--save", "m.nf"), table("predict", "m.nf", "in.csv"))
+
+
+def test_an_index_keeps_its_dates_and_ids():
+    frame = shops(30)
+    expected = small().fit(frame).predict()
+    by_name = {
+        name: own.set_index(own["ds"].dt.date)["y"][::-1] for name, own in frame.groupby("unique_id", sort=False)
+    }
+    for data in (frame.set_index(["unique_id", "ds"])["y"], by_name):
+        assert_frame_equal(small().fit(data).predict(), expected)

@@ -38,7 +38,7 @@ def _cutoffs(collection: Collection, horizon: int, n_windows: Any, step: int | N
     """Cutoffs x series, as slots. Dated series share theirs, or one would teach the model another's future."""
     past = [own.slots[: own.length][~own.is_closed[: own.length]] for own in collection.series]
     offsets = _offsets(np.array(list(map(len, past))), horizon, n_windows, step)
-    if collection.calendar.kind == "numbers":
+    if collection.calendar.kind == "numbers" and collection.calendar.origin in (0, 1):  # Positions, and not times.
         return np.array([slots[-1] for slots in past]) - offsets[:, None]
     latest = np.unique(np.concatenate([slots[-offsets[0] - 1 :] for slots in past]))[::-1]
     shared = np.where(offsets < len(latest), latest[np.minimum(offsets, len(latest) - 1)], latest[-1] - 1)

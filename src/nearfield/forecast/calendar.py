@@ -137,7 +137,9 @@ def infer_calendar(times: pd.Index, earlier: Array, later: Array) -> Calendar:
         and not (step == 28 * _DAY and share > 0.5)
     ):
         return _monthly(replace(calendar, kind="months", step=round(months)), times)
-    if share < 0.3:  # A clock that jitters.
+    if share < 0.5 and not (gaps % gaps.min()).any() and gaps.min() >= step / 10:  # Many steps are missing.
+        step = int(gaps.min())
+    elif share < 0.3:  # A clock that jitters.
         step = float(np.median(gaps))
         unit = next((unit for unit in (_DAY, 3600 * _SECOND, 60 * _SECOND, _SECOND) if step > 0.95 * unit), 1)
         step = round(step / unit) * unit

@@ -54,7 +54,7 @@ def half_widths(errors: Array, weights: Array) -> Array:
     return np.outer((1 - doubt) * found + doubt * np.maximum(found, _NORMAL_WIDTHS), curve)
 
 
-def hedged(errors: Array, weights: Array, independent: float, naive_widths: Array) -> Array:
+def hedged(naive_widths: Array, errors: Array, weights: Array, independent: float) -> Array:
     """The errors come from the windows that chose the network, and a few calm ones prove little. So the naive
     forecast's intervals, which rest on the whole history, count as one more window.
     """

@@ -106,7 +106,7 @@ class LSTMForecaster(BaseEstimator):
 
     def _fit(self, collection: Collection, columns: list[str], known: int) -> Self:
         self._collection, self._columns, rng = collection, columns, generator(self.random_state)
-        self._roles: dict[str, str | None] = {}  # The table's own names for the columns, where a job knows them.
+        self._roles: dict[str, Any] = {}  # How a job read the table, so that it can read fresh history alike.
         self._choose_layout(collection, len(columns) - known, known)
         series = self._prepared(collection)
         self._spreads = _spreads(series, len(columns))
@@ -120,7 +120,7 @@ class LSTMForecaster(BaseEstimator):
         if every.count:  # Nothing is learned for the naive forecast, so every window is held out from it.
             cut = windows.cut(*every.some(window_room(windows), rng))
             self._naive_widths = half_widths(windows.naive(cut, self._naive_lag) - cut.batch.targets, cut.batch.weights)
-        self._widths = hedged(*errors, self._naive_widths) if self.trust_ else self._naive_widths
+        self._widths = hedged(self._naive_widths, *errors) if self.trust_ else self._naive_widths
         return self
 
     def _choose_layout(self, collection: Collection, past: int, known: int) -> None:
@@ -272,7 +272,8 @@ class LSTMForecaster(BaseEstimator):
         data : optional
             As for `fit`. By default the training series.
         n_windows : int or "auto"
-            The number of cutoffs. The last is `horizon` steps before the end. "auto" covers up to a fifth of the history.
+            The number of cutoffs. The last is `horizon` steps before the end.
+            "auto" covers up to a fifth of the history.
         step : int, optional
             Between cutoffs, by default `horizon`.
         refit : bool

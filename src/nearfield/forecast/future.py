@@ -11,7 +11,7 @@ from nearfield.tables.frames import as_frame
 
 
 def extended(series: Series, horizon: int, known: Array) -> Series:
-    """The series up to its last value, and then `horizon` steps that hold only `known`, the last of the extra columns."""
+    """The series up to its last value, and then `horizon` steps that hold only `known`, the last extra columns."""
     own = series.take(slice(series.length))
     extras = np.full((horizon, own.extras.shape[1]), np.nan)
     extras[: len(known), extras.shape[1] - known.shape[1] :] = known
@@ -49,7 +49,7 @@ def with_future(
         if len(gaps := wanted[np.isnan(known).any(axis=1) & ~np.isin(wanted, source.slots[source.is_closed])]):
             raise ValueError(
                 f"{', '.join(map(repr, names))} must be known for all {horizon} steps ahead, but series {name!r} lacks "
-                f"{collection.calendar.times(gaps)[0]}. Add rows for those times, with the value to forecast left empty."
+                f"{collection.calendar.times(gaps)[0]}. Add rows for those times, with the target left empty."
             )
         found.append(extended(own, horizon, known))
     return found

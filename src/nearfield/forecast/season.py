@@ -6,7 +6,6 @@ import warnings
 
 import numpy as np
 
-from nearfield.compute.arrays import Array
 from nearfield.forecast.series import Series
 from nearfield.forecast.windows import transformed
 
@@ -64,7 +63,7 @@ class Variogram:
         """The season if repeating it errs less than repeating the last value, and otherwise 1."""
         steps = np.unique(np.linspace(1, max(1, min(horizon, self.length // 2)), 24).round().astype(int))
 
-        def error(lag: int) -> Array:
-            return np.mean([self.at(lag * -(-int(step) // lag), without_drift) for step in steps])
+        def error(lag: int) -> float:
+            return sum(self.at(lag * -(-int(step) // lag), without_drift) for step in steps)
 
         return season if season > 1 and error(season) < error(1) else 1

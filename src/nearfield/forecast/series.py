@@ -1,8 +1,7 @@
 """The forecaster's input in any of its forms, as series on one calendar."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,29 +44,36 @@ class Collection:
     ids: pd.Index
     series: list[Series]
     calendar: Calendar
-    repairs: Counter[str] = field(default_factory=Counter)
+    repeats: int = 0  # Rows that were merged into another of the same time.
 
 
 def as_long(data: Any) -> pd.DataFrame | list[Any]:
     """A frame with the reserved names, or a list of arrays without times."""
+    if isinstance(data, dict):
+        return pd.concat([as_long(pd.Series(values, name=name)) for name, values in data.items()], ignore_index=True)
     if isinstance(data, pd.Series):
-        is_timed = data.index.dtype.kind in "iuM" or isinstance(data.index, pd.PeriodIndex)
-        name = 0 if data.name is None else data.name
-        return pd.DataFrame({"unique_id": name, "ds": data.index if is_timed else range(len(data)), "y": data.array})
+        frame = data.to_frame("y")
+        return as_long(frame if data.index.nlevels > 1 else frame.assign(unique_id=data.name or 0, ds=data.index))
     if is_frame(data) and hasattr(data, "columns"):
         frame = as_frame(data)
         if "y" not in frame.columns and frame.shape[1] == 1:
             return as_long(frame.iloc[:, 0])
-        if "y" not in frame.columns:
-            raise ValueError("A frame needs the column y, and may have unique_id and ds. Rename your columns to those.")
-        has_index = isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex)
-        return frame.assign(ds=frame.index) if "ds" not in frame.columns and has_index else frame
+        if "ds" not in frame.columns and frame.index.nlevels == 2:
+            frame = frame.rename_axis(RESERVED[:2]).reset_index()
+        elif "ds" not in frame.columns and frame.index.dtype.kind != "i":
+            frame = frame.assign(ds=frame.index)
+        others = [name for name, kind in frame.dtypes.items() if kind.kind not in "iufb" and name not in RESERVED]
+        if "y" not in frame.columns or (others and "ds" not in frame.columns):
+            raise ValueError(
+                "A frame has its values in y, its times in ds and its series in unique_id. Rename the columns."
+            )
+        return frame
     if not len(data):
         raise ValueError("There are no values to forecast from.")
     if np.ndim(data[0]) == 0 or (isinstance(data, np.ndarray) and data.shape[1:] == (1,)):
         return [np.ravel(data)]
-    if all(isinstance(each, pd.Series) and each.index.dtype.kind == "M" for each in data):
-        return pd.concat([as_long(each.rename(number)) for number, each in enumerate(data)], ignore_index=True)
+    if all(isinstance(each, pd.Series) and each.index.dtype.kind != "i" for each in data):
+        return as_long(dict(enumerate(data)))
     return list(data)
 
 
@@ -153,8 +159,8 @@ def _add(found: Collection, slots: Array, values: Array, extras: Array) -> None:
     if size > 10 * len(slots) + 100 or max(-slots[0], slots[-1]) >= 2**30:
         before, after = calendar.times(slots[np.diff(slots, append=slots[-1]).argmax() :][:2])[[0, -1]]
         raise ValueError(
-            f"Series {name!r} has a value in under a tenth of its steps of {calendar.describe()}. The longest gap is from "
-            f"{before} to {after}. Correct those times, or total the values for longer periods."
+            f"Series {name!r} has a value in under a tenth of its steps of {calendar.describe()}. "
+            f"The longest gap is from {before} to {after}. Correct those times, or total over longer periods."
         )
     series = Series(np.arange(slots[0], slots[-1] + 1, dtype=np.int32), values, extras, np.zeros(size, bool))
     if size > len(slots):
@@ -172,11 +178,12 @@ def _merge_repeats(found: Collection, name: Any, slots: Array, values: Array, ex
     groups = pd.DataFrame(np.column_stack([values, extras])).groupby(slots)
     clashes = groups[0].nunique() > 1
     if clashes.sum() > max(1, _FEW_CLASHES * len(clashes)):
+        whose = f" in series {name!r}" * (len(found.ids) > 1)
+        example = found.calendar.times(clashes.index[clashes].to_numpy()[:1])[0]
         raise ValueError(
-            f"{clashes.sum():,} times have several different values{f' in series {name!r}' * (len(found.ids) > 1)}, such as "
-            f"{found.calendar.times(clashes.index[clashes].to_numpy()[:1])[0]}. Name the column that tells series apart "
-            "(--series-column, or unique_id), or total the values for each time first."
+            f"{clashes.sum():,} times{whose} have several different values, such as {example}. Name the column that "
+            "tells series apart (--series-column, or unique_id), or total the values for each time first."
         )
-    found.repairs.update(averaged=int(clashes.sum()), repeated=len(slots) - len(clashes))
+    found.repeats += len(slots) - len(clashes)
     means = groups.mean().to_numpy()
     return clashes.index.to_numpy(), means[:, 0].copy(), means[:, 1:]

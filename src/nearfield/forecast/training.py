@@ -70,7 +70,7 @@ class Trainer:
         self._networks = [
             Network(plan.shape, max(1, threads // plan.members), 1 + 3 * (plan.members == 1)) for _ in self._rngs
         ]
-        self._ridge, self._typical = _RIDGES[-1], 0.0
+        self._ridge, self._typical = float(_RIDGES[-1]), 0.0
         self.steps = 0
 
     @property

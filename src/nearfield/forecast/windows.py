@@ -13,6 +13,7 @@ from nearfield.forecast.network import Batch
 from nearfield.forecast.series import Series
 
 _CLIP = 10
+_MOST_GROWTH = math.log(100)  # Over the highest value so far. Far ahead, logarithms would give absurd intervals.
 _LONG_RUN = 0.15  # The part of a window's scale that comes from all earlier values, for windows that happen to be flat.
 
 
@@ -83,6 +84,7 @@ class Windows:
             np.empty(len(series), bool),
             np.empty(len(series)),
         )
+        self._tops = np.empty(len(series))
         for number, own in enumerate(series):
             self._add(number, own, spreads)
 
@@ -98,6 +100,7 @@ class Windows:
             (filled - last) / unit,
             ~np.isnan(values),
         )
+        self._tops[number] = filled.max() + _MOST_GROWTH
         self._floors[number] = 0 if np.nanmin(series.values) >= 0 else -np.inf
         changes = np.abs(filled - filled[np.maximum(np.arange(len(filled)) - lag, 0)]) / unit
         self._usual[span] = changes.cumsum() / np.maximum(np.arange(len(filled)), 1)
@@ -163,4 +166,7 @@ class Windows:
         """Values from the network's units. A series that has never been negative stays so."""
         (last, unit), is_log = self._units[:, cut.owners, None], self._is_log[cut.owners, None]
         values = last + unit * (cut.base + np.where(cut.scale > 1e-15, cut.scale, 0) * outputs.astype(np.float64))
-        return np.maximum(np.where(is_log, np.exp(np.minimum(values, 700)), values), self._floors[cut.owners, None])
+        return np.maximum(
+            np.where(is_log, np.exp(np.minimum(values, self._tops[cut.owners, None].clip(max=700))), values),
+            self._floors[cut.owners, None],
+        )

@@ -47,7 +47,7 @@ def qlearn(
     found = read_problem(
         problem, kind, {"goals": goals, "start": start, "illegal": illegal, "slip": slip}, reading or {}
     )
-    rate, n_steps = ("auto" if value is None else value for value in (learning_rate, steps))
+    rate, n_steps = "auto" if learning_rate is None else learning_rate, "auto" if steps is None else steps
     model = QLearning(discount, rate, n_steps=n_steps, double=double, random_state=seed).fit(found.model)
     facts: dict[str, Any] = {
         "kind": found.kind,
@@ -67,12 +67,9 @@ def qlearn(
 def _against_the_optimum(model: QLearning, problem: Problem, threads: int | None) -> dict[str, Any]:
     mdp, policy, discount = problem.model, model.policy_, model.discount
     starts = np.flatnonzero(mdp.start)
-    facts = {
-        "return": mdp.evaluate(policy, discount),
-        "routes": [model.route(state) for state in mdp.states[starts[:_SHOWN_ROUTES]].tolist()],
-    }
-    if len(starts) > _SHOWN_ROUTES:
-        del facts["routes"][1:]
+    walks = [model._walk(state) for state in mdp.states[starts[: 1 if len(starts) > _SHOWN_ROUTES else None]].tolist()]
+    facts: dict[str, Any] = {"return": mdp.evaluate(policy, discount), "routes": [route for route, _ in walks]}
+    facts["routes_circle"] = [bool(is_circle) for _, is_circle in walks]
     if len(mdp.goals):
         facts["starts_without_goal"] = mdp.states[starts[~mdp.reaches_goal()[starts]]].tolist()
         facts["goal_reachable"] = len(facts["starts_without_goal"]) < len(starts)
@@ -110,9 +107,8 @@ def _caveats(model: QLearning, problem: Problem, facts: dict[str, Any]) -> list[
     is_unvisited = ~model.visits_.any(axis=1) & (model.policy_ != NO_ACTION)
     facts["states_never_visited"] = int(is_unvisited.sum())
     if is_unvisited.any():
-        notes.append(
-            f"{counted(int(is_unvisited.sum()), 'state')} never visited, with arbitrary actions: {listing(model.states_[is_unvisited], 5)}."
-        )
+        count, examples = counted(int(is_unvisited.sum()), "state"), listing(model.states_[is_unvisited], 5)
+        notes.append(f"{count} never visited, with arbitrary actions: {examples}.")
     if not isinstance(mdp, MDP):
         return notes
     if len(dead := mdp.dead_ends()):
@@ -134,7 +130,7 @@ def _verdict(facts: dict[str, Any]) -> str:
         return "The learned policy can fall into a loop and lose for ever. Use more --steps, or a discount below 1."
     found = amount(facts["return"])
     if "episodes" in facts:
-        return f"The learned policy's mean return is {found} over {facts['episodes']} new episodes. The optimum is unknown."
+        return f"The mean return is {found} over {facts['episodes']} new episodes. The optimum is unknown."
     if "gap" not in facts:
         return f"The learned policy's return is {found} by the log's own moves. The optimum is unknown."
     if not facts["gap"]:
@@ -150,14 +146,13 @@ def _findings(facts: dict[str, Any]) -> list[str]:
         lines.append(
             f"Undiscounted and within {facts['step_limit']} steps it earns {ours}, and the exact policy {best}."
         )
-    for route in facts.get("routes", []) if facts.get("goal_reachable", True) else []:
-        shown = route if len(route) <= _SHOWN_STEPS else [*route[:5], "...", *route[-3:]]
-        lines.append(f"Route ({counted(len(route) - 1, 'move')}): {' -> '.join(map(str, shown))}")
+    for route, is_circle in zip(facts.get("routes", []), facts.get("routes_circle", []), strict=True):
+        shown = " -> ".join(map(str, route if len(route) <= _SHOWN_STEPS else [*route[:5], "...", *route[-3:]]))
+        length = "which then repeats" if is_circle else counted(len(route) - 1, "move")
+        lines += [f"Route ({length}): {shown}"] * facts.get("goal_reachable", True)
     sizes = f"{counted(facts['states'], 'state')} and {counted(facts['actions'], 'action')}"
-    return [
-        *lines,
-        f"Read as {_NAMES.get(facts['kind'], 'an environment')} with {sizes}. It took {facts['steps']:,} steps at a discount of {facts['discount']:g}.",
-    ]
+    effort = f"It took {facts['steps']:,} steps at a discount of {facts['discount']:g}."
+    return [*lines, f"Read as {_NAMES.get(facts['kind'], 'an environment')} with {sizes}. {effort}"]
 
 
 def _flat(labels: pd.Index) -> pd.Index:

@@ -11,10 +11,9 @@ from nearfield.forecast.forecaster import LSTMForecaster
 from nearfield.forecast.series import Collection, read_series
 from nearfield.jobs.common import HIGHLIGHTS, Names, get_frame, summarise
 from nearfield.jobs.result import Result
-from nearfield.jobs.timelines import Timelines, read_timelines
+from nearfield.jobs.timelines import ROLES, Timelines, read_timelines
 from nearfield.tables.cells import counted, listing
 
-_ROLES = ("time", "target", "series")
 _USUAL_HORIZON = 12
 _LONG_GAP = 10
 
@@ -40,8 +39,8 @@ def forecast(
     """
     frame, notes = get_frame(table), list[str]()
     past, known = ([names] if isinstance(names, str) else list(names or ()) for names in (past, known))
-    given = dict(zip(_ROLES, (time_column, target, series_column), strict=True))
-    found = read_timelines(frame, given, past + known, wide, notes)
+    given: dict[str, Any] = dict(zip(ROLES, (time_column, target, series_column), strict=True))
+    found = read_timelines(frame, given | {"wide": wide}, past + known, notes)
     settings = ("auto" if value is None else value for value in (lookback, season))
     model = LSTMForecaster(1, *settings, past=past, known=known, random_state=seed, n_jobs=threads)
     collection, columns, known_count = model._read(found.frame)
@@ -62,7 +61,7 @@ def forecast(
 
 def _named(forecasts: pd.DataFrame, found: Timelines) -> pd.DataFrame:
     table = forecasts.rename(columns={"unique_id": "series", "ds": "time"})
-    return table if table["series"].nunique() > 1 or found.roles["series"] else table.drop(columns="series")
+    return table if table["series"].nunique() > 1 or "series" in found.roles else table.drop(columns="series")
 
 
 def _first(table: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +73,7 @@ def _facts(model: LSTMForecaster, found: Timelines) -> dict[str, Any]:
     return {
         "horizon": model.horizon,
         "series": len(model._collection.ids),
-        **{f"{role}_column": name for role, name in found.roles.items()},
+        **{f"{role}_column": found.roles.get(role) for role in ROLES},
         "step": model._collection.calendar.describe(),
         "season": model.season_,
         "lookback": model.lookback_,
@@ -91,13 +90,11 @@ def _repairs(collection: Collection) -> list[str]:
         is_missing = np.isnan(own.values[: own.length]) & ~is_closed
         closed, missing = closed + int(is_closed.sum()), missing + int(is_missing.sum())
         longest = max(longest, int(np.diff(np.flatnonzero(~is_missing)).max(initial=1)) - 1)
-    run = f", up to {longest:,} in a row" * (longest >= _LONG_GAP)
+    run, repeated = f", up to {longest:,} in a row" * (longest >= _LONG_GAP), collection.repeats
     notes = {
         f"{counted(closed, 'step')} without a row count as closed, like holidays. Future ones are not known.": closed,
         f"{counted(missing, 'value')} missing{run}. Earlier ones stand in as inputs, and are never scored.": missing,
-        f"{counted(collection.repairs['repeated'], 'row')} repeated a time, and the values were averaged.": collection.repairs[
-            "repeated"
-        ],
+        f"{counted(repeated, 'row')} repeated a time, and the values were averaged.": repeated,
     }
     return [note for note, count in notes.items() if count]
 
@@ -115,6 +112,8 @@ def _verdict(facts: dict[str, Any]) -> str:
     if facts.get("mase") is None:
         return "There is too little history, or too little change in it, to tell whether this beats the naive forecast."
     ours, plain, seasonal = (f"{facts[f'{name}mase']:.3f}" for name in ("", "naive_", "seasonal_naive_"))
+    if not facts["beats_naive"] and facts["mase"] < 0.8 * facts["naive_mase"]:
+        return f"The backtest is too short to tell skill from luck. Its MASE is {ours}, against {plain} for naive."
     if not facts["beats_naive"]:
         return f"The model does not beat the naive forecast: its backtest MASE is {ours}, against {plain}."
     if not facts["beats_seasonal_naive"]:
@@ -131,7 +130,7 @@ def _findings(facts: dict[str, Any]) -> list[str]:
         lines += [
             f"Over {counted(facts['backtest_forecasts'], 'backtest forecast')} sMAPE is {ours}, against {plain} for "
             f"naive and {seasonal} for seasonal naive.",
-            f"The 80% intervals held {facts['coverage_80']:.0%} of the values, and the 95% ones {facts['coverage_95']:.0%}.",
+            f"The 80% intervals held {facts['coverage_80']:.0%} of values, the 95% ones {facts['coverage_95']:.0%}.",
         ]
     season = f"a season of {facts['season']:,}" if facts["season"] > 1 else "no season"
     lines.append(
@@ -139,14 +138,14 @@ def _findings(facts: dict[str, Any]) -> list[str]:
     )
     if 0 < facts["trust"] < 1:
         lines.append(f"The forecast is {facts['trust']:.0%} the network's, and the rest {facts['fallback']}.")
-    roles = [f"{role} {facts[f'{role}_column']!r}" for role in _ROLES if facts[f"{role}_column"]]
+    roles = [f"{role} {facts[f'{role}_column']!r}" for role in ROLES if facts[f"{role}_column"]]
     return lines + [f"Columns: {', '.join(roles)}."] * bool(roles)
 
 
 def apply_forecaster(model: LSTMForecaster, frame: pd.DataFrame) -> Result:
     """Forecast from fresh history, with the columns that the model was fitted on."""
     notes = list[str]()
-    found = read_timelines(frame, {role: model._roles.get(role) for role in _ROLES}, model._columns, None, notes)
+    found = read_timelines(frame, model._roles, model._columns, notes)
     table = _named(model.predict(found.frame), found)
     headline = f"Forecast {found.frame['unique_id'].nunique():,} series {counted(model._layout.horizon, 'step')} ahead."
     evidence = {"like": "forecast", "collection": read_series(found.frame, [], model._collection.calendar)}

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from nearfield.jobs.roles import clean_ids, column_like, column_named, counts_rows, has_header, words_of
-from nearfield.tables.cells import counted, describe_cells, listing, to_arrow, to_text
-from nearfield.tables.origin import as_written, has_offsets, origin_of
-from nearfield.tables.values import as_numbers, is_number, is_time, typed
+from nearfield.jobs.times import MONTHS, date_parts, from_parts, read_times, seems_dates, spelled_times
+from nearfield.tables.cells import listing, to_arrow
+from nearfield.tables.origin import origin_of
+from nearfield.tables.values import as_numbers, is_number, typed
 
 _TIMES = {"ds", "date", "datetime", "timestamp", "time", "period", "month", "quarter", "week", "day", "hour", "year"}
 _TIMES |= {"t", "step"}
@@ -17,141 +18,88 @@ _SERIES = {"unique", "series", "id", "ticker", "symbol", "store", "item", "produ
 _LEAST_WIDE = 12  # Columns.
 
 
+ROLES = "time", "target", "series"
+
+
 class Timelines(NamedTuple):
-    """`frame` has unique_id, ds, y and the extra columns, and `roles` the names that the table gave the first three."""
+    """`frame` has unique_id, ds, y and the extra columns. `roles` is what reads another such table the same way."""
 
     frame: pd.DataFrame
-    roles: dict[str, str | None]
+    roles: dict[str, Any]
 
 
-def read_timelines(
-    frame: pd.DataFrame, given: dict[str, Any], extras: list[str], wide: bool | None, notes: list[str]
-) -> Timelines:
-    """`given` has a name or None for each of time, target and series."""
+def read_timelines(frame: pd.DataFrame, given: dict[str, Any], extras: list[str], notes: list[str]) -> Timelines:
+    """`given` may name the column for each of ROLES, say whether the table is `wide`, and have a `date_format`."""
     if not len(frame):
         raise ValueError("The table has no rows to forecast from.")
     if isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and frame.index.name not in frame.columns:
         frame = frame.rename_axis(frame.index.name or "date").reset_index()
-    if wide or (wide is None and not (given["time"] or given["target"] or extras) and _is_wide(frame)):
-        return _from_wide(frame, notes)
-    time, target, series = (column_named(frame, name) for name in given.values())
-    used = [column_named(frame, name) for name in extras]
+    is_free = given.get("wide") is None and not (given.get("time") or given.get("target") or extras)
+    if is_free and [str(name).lower()[:3] for name in frame.columns[1:13]] == list(MONTHS):
+        notes.append("Each row is read as one year of months.")
+        frame = frame.iloc[:, :13].set_axis(["year", *MONTHS], axis=1).melt("year", var_name="month")
+        return Timelines(_from_long(frame, {}, [], notes).frame, {})
+    if given.get("wide") or (is_free and _is_wide(frame)):
+        return Timelines(_from_wide(frame, notes), {"wide": True})
+    return _from_long(frame, given, extras, notes)
+
+
+def _from_long(frame: pd.DataFrame, given: dict[str, Any], extras: list[str], notes: list[str]) -> Timelines:
+    time, target, series = (column_named(frame, given.get(role)) for role in ROLES)
+    used, date_format = (
+        [column_named(frame, name) for name in extras],
+        origin_of(frame).date_format or given.get("date_format"),
+    )
+    parts = {} if time is not None or any(seems_dates(column) for _, column in frame.items()) else date_parts(frame)
 
     def free() -> list[Any]:
-        return [name for name in frame.columns if name not in (time, target, series, *used)]
+        return [name for name in frame.columns if name not in (time, target, series, *used, *parts.values())]
 
-    time = _time_column(frame, free()) if time is None else time
-    if time is None:
+    time = _time_column(frame, free()) if time is None and not parts else time
+    times = from_parts(frame, parts) if parts else None if time is None else read_times(frame, time, date_format, notes)
+    if times is None:
         notes.append("No column holds times, so the rows are taken in order. --time-column names one.")
-    times = (
-        pd.Series(np.arange(1, len(frame) + 1), frame.index)
-        if time is None
-        else _times(frame, time, given["time"] is None, notes)
-    )
-    frame, times = (frame[times.notna().to_numpy()], times.dropna()) if times.hasnans else (frame, times)
-    if series is None and (time is None or times.duplicated().mean() > 0.2):
-        series = _series_column(frame, free(), None if time is None else times)
+    elif times.hasnans:
+        frame, times = frame[times.notna().to_numpy()], times.dropna()
+    series = _series_column(frame, free(), times) if series is None else series
     target = _target_column(frame, free(), notes) if target is None else target
     if len({time, target, series, *used} - {None}) < sum(name is not None for name in (time, target, series, *used)):
         raise ValueError("The time, the target, the series and each extra column must be different columns.")
-    ids = 0 if series is None else clean_ids(frame[series])
-    times = times if time is not None or series is None else frame.groupby(ids).cumcount() + 1
-    numbers = {
-        key: as_numbers(to_arrow(frame[name]), str(name), origin_of(frame).missing)
-        for key, name in zip(["y", *extras], [target, *used], strict=True)
-    }
-    roles = {
-        role: None if name is None else str(name) for role, name in zip(given, (time, target, series), strict=True)
-    }
-    return Timelines(pd.DataFrame({"unique_id": ids, "ds": times.array, **numbers}, copy=False), roles)
-
-
-def _seems_dates(series: pd.Series) -> bool:
-    if series.dtype.kind in "iufb":
-        return False
-    found = typed(series.head(2000), None)
-    return is_time(found.values) or "dates" in (found.problem or "") or isinstance(series.dtype, pd.PeriodDtype)
+    ids = np.zeros(len(frame), int) if series is None else clean_ids(frame[series])
+    long = {"unique_id": ids, "ds": (frame.groupby(ids).cumcount() + 1 if times is None else times).array}
+    for key, name in zip(["y", *extras], [target, *used], strict=True):
+        long[key] = as_numbers(to_arrow(frame[name]), str(name), origin_of(frame).missing)
+    roles = {role: str(name) for role, name in zip(ROLES, (time, target, series), strict=True) if name is not None}
+    return Timelines(pd.DataFrame(long, copy=False), roles | {"wide": False, "date_format": date_format})
 
 
 def _time_column(frame: pd.DataFrame, names: list[Any]) -> Any:
-    dates = [name for name in names if _seems_dates(frame[name])]
+    dates = [name for name in names if seems_dates(frame[name])]
     if len(dates) == 1:
         return dates[0]
     named = column_like(dates or names, _TIMES, "--time-column", ("", "*") if dates else ("", "key", "index"))
     if named is None and dates:
         raise ValueError(f"Any of {listing(dates)} could be the time. Choose one with --time-column.")
-    is_counter = named is None and len(names) > 1 and counts_rows(frame[names[0]])
-    return names[0] if is_counter else named
-
-
-def _times(frame: pd.DataFrame, name: Any, is_guess: bool, notes: list[str]) -> pd.Series:
-    """Dates or numbers, with gaps for the rows to leave out."""
-    series = frame[name]
-    if isinstance(series.dtype, pd.PeriodDtype):
-        return series.dt.to_timestamp()
-    if series.hasnans and (is_empty := series.isna() & frame.notna().any(axis=1)).any():
-        cells = describe_cells(to_text(to_arrow(series)).fill_null(""), is_empty)
-        raise ValueError(f"Column {name!r} has no time in some rows: {cells}. Fill them in, or remove the rows.")
-    if series.dtype.kind in "iuf":
-        return _numbered_dates(series)
-    if (written := as_written(series)) and has_offsets(written[0], to_arrow(series)):
-        notes.append("The times have offsets, so the forecasts are in UTC.")
-        return series.dt.tz_localize("UTC") if series.dt.tz is None else series
-    times = series if series.dtype.kind == "M" else _spelled_dates(series, notes)
-    return times + _clock(frame, name, times) if is_guess else times
-
-
-def _numbered_dates(series: pd.Series) -> pd.Series:
-    """20240131, 202401 and seconds or milliseconds since 1970 are dates. Other numbers stay as they are."""
-    for low, high, code in ((17e6, 22e6, "%Y%m%d"), (17e4, 22e4, "%Y%m")):
-        if series.between(low, high).all() and not (series % 1).any():
-            dates = pd.to_datetime(series.astype("int64").astype(str), format=code, errors="coerce")
-            return series if dates.hasnans else dates
-    unit = next((unit for unit, size in (("s", 1), ("ms", 1e3)) if series.between(3e8 * size, 5e9 * size).all()), None)
-    return pd.to_datetime(series, unit=unit) if unit else series
-
-
-def _spelled_dates(series: pd.Series, notes: list[str]) -> pd.Series:
-    text = series.astype("str").str.strip()
-    quarters = text.str.replace(r"(?i)^(?:(\d{4})\W?Q([1-4])|Q([1-4])\W?(\d{4}))$", r"\1\4Q\2\3", regex=True)
-    if quarters.dropna().str.fullmatch(r"\d{4}Q[1-4]").all():
-        return pd.Series(pd.PeriodIndex(quarters, freq="Q").to_timestamp(), series.index)
-    is_clock = text.str.fullmatch(r"\d{1,2}:\d\d(:\d\d)?")
-    if 0 < is_clock.sum() <= 0.05 * len(text):
-        notes.append(
-            f"Left out {counted(int(is_clock.sum()), 'row')} with a time of day but no date: {listing(text[is_clock].unique(), 3)}."
-        )
-        series = series.mask(is_clock)
-    found = typed(series, origin_of(series).date_format)
-    if not (is_time(found.values) or is_number(found.values)):
-        problem = found.problem or f"holds text such as {text.iloc[0]!r}. If those are dates, give --date-format."
-        raise ValueError(f"The time column {series.name!r} {problem}")
-    return found.values.to_pandas(date_as_object=False).set_axis(series.index)
-
-
-def _clock(frame: pd.DataFrame, name: Any, days: pd.Series) -> Any:
-    """The time of day, where a table has it in a column beside the date."""
-    for other, series in frame.items() if days.dtype.kind == "M" and days.duplicated().any() else ():
-        if other != name and series.dtype.kind in "iu" and words_of(other) in (["hour"], ["hr"]):
-            return pd.to_timedelta(series, unit="h")
-        if (
-            other != name
-            and series.dtype.kind == "O"
-            and series.astype("str").str.fullmatch(r"\d{1,2}:\d\d(:\d\d)?").all()
-        ):
-            return pd.to_timedelta(series.astype("str").str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True))
-    return pd.Timedelta(0).as_unit("s") if days.dtype.kind == "M" else 0
+    if named is not None or len(names) < 2:
+        return named
+    counters = [name for name in names if frame[name].dtype.kind in "iuf" and set(np.diff(frame[name])) in ({1}, {-1})]
+    first = frame[names[0]]
+    is_year = first.dtype.kind in "iu" and first.between(1700, 2100).all() and (np.diff(np.unique(first)) == 1).all()
+    return names[0] if is_year else next(iter(counters), None)
 
 
 def _series_column(frame: pd.DataFrame, names: list[Any], times: pd.Series | None) -> Any:
-    """A column of text, or one named like an id, within which no time comes twice."""
-    named = [name for name in names if not _SERIES.isdisjoint(words_of(name))]
-    texts = [name for name in names if frame[name].dtype.kind not in "iufbM" and times is not None]
-    for name in dict.fromkeys(named + texts):
-        is_group = frame[name].nunique() <= len(frame) / 2
-        if is_group and (
-            times is None or pd.DataFrame({0: frame[name].array, 1: times.array}).duplicated().mean() <= 0.01
-        ):
+    """A column within which no time comes twice. Unless many do, it must be named like an id, and come in blocks."""
+    candidates = [name for name in names if not _SERIES.isdisjoint(words_of(name))]
+    if times is not None and times.duplicated().mean() > 0.02:
+        candidates += [name for name in names if frame[name].dtype.kind not in "iufbM"]
+    elif times is not None:
+        candidates = [
+            name for name in candidates if (frame[name] != frame[name].shift()).sum() == frame[name].nunique()
+        ]
+    for name in candidates:
+        repeats = 0 if times is None else pd.DataFrame({0: frame[name].array, 1: times.array}).duplicated().mean()
+        if frame[name].nunique() <= len(frame) / 2 and repeats <= 0.01:
             return name
     return None
 
@@ -166,40 +114,49 @@ def _target_column(frame: pd.DataFrame, names: list[Any], notes: list[str]) -> A
     if not numbers:
         raise ValueError(f"None of {listing(frame.columns)} is a column of numbers to forecast. Name it with --target.")
     named = (column_like(numbers, words, "--target") for words in _VALUES)
-    target = next((name for name in named if name is not None), numbers[-1])
+    target = next(
+        (name for name in named if name is not None),
+        ([name for name in numbers if frame[name].nunique() > 2] or numbers)[-1],
+    )
     if len(numbers) > 1:
         notes.append(f"Of {len(numbers)} columns of numbers, {str(target)!r} is forecast. --target chooses another.")
     return target
 
 
+def _labels(frame: pd.DataFrame) -> int:
+    """How many columns of text come first."""
+    return int(np.argmax([kind.kind in "iuf" for kind in frame.dtypes]))
+
+
 def _is_wide(frame: pd.DataFrame) -> bool:
-    """Many columns of numbers whose names only count or date them, after one that names the rows."""
-    cells, first = frame.iloc[:, 1:], frame.iloc[:, 0]
-    if cells.shape[1] < _LEAST_WIDE or not all(kind.kind in "iuf" for kind in cells.dtypes) or _seems_dates(first):
+    """Many columns of numbers whose names only count or date them, after those that name the rows."""
+    cells, first = frame.iloc[:, max(1, _labels(frame)) :], frame.iloc[:, 0]
+    if (
+        not all(kind.kind in "iuf" for kind in cells.dtypes)
+        or seems_dates(first)
+        or not _TIMES.isdisjoint(words_of(first.name))
+    ):
         return False
-    stems = pd.Index(cells.columns.astype(str)).str.replace(r"\d+", "", regex=True)
-    is_counted = stems.nunique() == 1 or _seems_dates(pd.Series(cells.columns.astype(str)))
-    return (
-        is_counted
-        and _TIMES.isdisjoint(words_of(first.name))
-        and (first.dtype.kind not in "iuf" or len(frame) < cells.shape[1] or "id" in words_of(first.name))
-    )
+    names = pd.Series(cells.columns.astype(str))
+    if len(names) >= 4 and (seems_dates(names) or names.str.fullmatch(r"(19|20)\d\d").all()):
+        return True
+    is_counted = len(names) >= _LEAST_WIDE and names.str.replace(r"\d+", "", regex=True).nunique() == 1
+    return is_counted and (first.dtype.kind not in "iuf" or len(frame) < len(names) or "id" in words_of(first.name))
 
 
-def _from_wide(frame: pd.DataFrame, notes: list[str]) -> Timelines:
+def _from_wide(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     first = frame.iloc[:, 0]
     has_ids = first.dtype.kind not in "iuf" or counts_rows(first) or not _SERIES.isdisjoint(words_of(first.name))
-    ids, cells = (clean_ids(first), frame.iloc[:, 1:]) if has_ids else (pd.RangeIndex(1, len(frame) + 1).array, frame)
+    ids = clean_ids(first) if has_ids else pd.RangeIndex(1, len(frame) + 1).array
+    cells = frame.iloc[:, max(int(has_ids), _labels(frame)) :]
     if not pd.Index(ids).is_unique:
         raise ValueError(
-            f"Each row is read as a series, but names in {first.name!r} come twice. If it is not, use --no-wide."
+            f"Each row is read as a series, but names in {first.name!r} come twice. --no-wide turns that off."
         )
     names, times = pd.Series(cells.columns.astype(str), name="headings"), pd.Series(np.arange(1, cells.shape[1] + 1))
-    if has_header(frame) and (_seems_dates(names) or names.str.fullmatch(r"\d{4}").all()):
-        times = _spelled_dates(names, notes)
-    values = np.column_stack(
-        [as_numbers(to_arrow(series), str(name), origin_of(frame).missing) for name, series in cells.items()]
-    )
+    if has_header(frame) and (seems_dates(names) or names.str.fullmatch(r"\d{4}").all()):
+        times = spelled_times(names, origin_of(frame).date_format, notes)
+    columns = [as_numbers(to_arrow(series), str(name), origin_of(frame).missing) for name, series in cells.items()]
     notes.append("Each row is read as one series.")
-    long = {"unique_id": ids.repeat(len(times)), "ds": np.tile(times.to_numpy(), len(ids)), "y": values.ravel()}
-    return Timelines(pd.DataFrame(long, copy=False), dict.fromkeys(("time", "target", "series")))
+    long = {"unique_id": ids.repeat(len(times)), "ds": np.tile(times.to_numpy(), len(ids))}
+    return pd.DataFrame(long | {"y": np.column_stack(columns).ravel()}, copy=False)

@@ -56,7 +56,7 @@ def steps_to(sources: Array, targets: Array, goals: Array, size: int) -> Array:
 
 
 def most_direct(dynamics: Dynamics, is_best: Array) -> Array:
-    """For each state, the best pair that can end the episode soonest. Without a discount, best pairs may go in circles."""
+    """Each state's best pair that can end the episode soonest. Without a discount, best pairs may go in circles."""
     owners, sizes = dynamics.owners(), np.diff(dynamics.outcome_starts)
     used = np.repeat(is_best, sizes)
     steps = steps_to(

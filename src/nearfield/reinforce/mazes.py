@@ -17,17 +17,20 @@ _LARGEST = 4_000_000  # Cells.
 
 def is_maze(text: str) -> bool:
     marks = set(text.upper()) - set("\r\n\t,;")
-    return marks <= set("".join(_CELLS.values())) and not marks.isdisjoint("SG#")
+    return (marks <= set("".join(_CELLS.values())) and not marks.isdisjoint("SG#")) or text.count("#") > len(text) / 3
 
 
 def _grid(text: str) -> Array:
-    lines = [line.rstrip() for line in textwrap.dedent(text.upper().replace("\r", "")).splitlines() if line.strip()]
+    lines = text.upper().strip("\r\n").splitlines()
+    has_blank_cells = not any(mark in text.upper() for mark in ".F0_")  # Then editors may have trimmed some.
+    if text.startswith("\n") or not has_blank_cells:  # As in an indented string.
+        lines = [line.rstrip(" ") for line in textwrap.dedent("\n".join(lines)).splitlines() if line.strip()]
     if any(mark in text for mark in ",;\t"):
         lines = ["".join(cell.strip() or "." for cell in re.split("[,;\t]", line)) for line in lines]
-    elif not any(line[1::2].strip() for line in lines):
+    elif not has_blank_cells and not any(line[1::2].strip() for line in lines):
         lines = [line[::2] for line in lines]
     meanings = {mark: cell for cell, marks in _CELLS.items() for mark in marks}
-    if "#" not in text and sum(line.count("X") for line in lines) > 0 and all(line[0] == "X" for line in lines):
+    if "#" not in text and sum(line.count("X") for line in lines) > 0 and all(line[:1] == "X" for line in lines):
         meanings["X"] = "#"  # It is drawn with X for walls.
     width = max(map(len, lines), default=0)
     if width * len(lines) > _LARGEST:
@@ -37,7 +40,9 @@ def _grid(text: str) -> Array:
             raise ValueError(
                 f"Line {number} of the maze has {min(strange)!r}. Use # for a wall, . for free, S, G, and H for a pit."
             )
-    return np.array([[meanings[mark] for mark in line.ljust(width, "#")] for line in lines], "U1")
+    return np.array(
+        [[meanings[mark] for mark in line.ljust(width, "." if has_blank_cells else "#")] for line in lines], "U1"
+    )
 
 
 def read_maze(text: str, slip: float, rewards: tuple[float, float, float]) -> Moves:

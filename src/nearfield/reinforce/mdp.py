@@ -117,7 +117,13 @@ class MDP:
         States are the (row, column) of the cells that the start is connected to, and actions are up, right, down and
         left. With probability `slip` a move goes to either side instead.
         """
-        return cls(read_maze(text, slip, (step_reward, goal_reward, pit_reward)))
+        return cls(
+            read_maze(
+                text if isinstance(text, str) else "\n".join(map("".join, text)),
+                slip,
+                (step_reward, goal_reward, pit_reward),
+            )
+        )
 
     @classmethod
     def from_transitions(cls, table: Any, goals: Any = None, start: Any = None) -> Self:
@@ -164,8 +170,8 @@ class MDP:
             values, pairs = Planner(self._dynamics, check_discount(discount), thread_count(n_jobs)).solve()
         except Unbounded as error:
             raise ValueError(
-                f"With a discount of 1, the value of state {self._label(error.args[0])!r} is infinite: play from there can "
-                "gain for ever in a loop, or can never stop losing. Use a discount below 1, or end the episode."
+                f"With a discount of 1, the value of state {self._label(error.args[0])!r} is infinite: play "
+                "can gain for ever in a loop, or can never stop losing. Use a discount below 1, or end the episode."
             ) from None
         return Solution(values, self._dynamics.actions_of(pairs))
 

@@ -72,7 +72,7 @@ class Planner:
         return own.pair_starts, self._rewards, own.outcome_starts, own.targets, own.chances
 
     def _only(self, pairs: Array) -> Model:
-        """The model of one policy, packed so that a sweep reads nothing else. Each state has one pair, perhaps empty."""
+        """The model of one policy, packed so that a sweep reads nothing else. A state's one pair may be empty."""
         whole, starts = self._whole()[1:], np.zeros(len(pairs) + 1, np.int64)
         sweeps.count_outcomes(whole[1], pairs, starts)
         if len(self._room[1]) < starts[-1]:
@@ -100,8 +100,8 @@ class Planner:
         """The optimal values, and each state's best pair."""
         size = self._dynamics.size
         values, pairs = np.zeros(size + 1), np.full(size, NO_ACTION)
-        if self._discount == 1:
-            self._check_escapes()
+        if self._discount == 1 and self._rewards.min() < 0:
+            values[:-1] = self._safe_values()
         for done in itertools.count(1):
             before, sweep = pairs.copy(), self._sweep(self._whole(), values, pairs)
             values = self._extrapolated(sweep)
@@ -129,14 +129,29 @@ class Planner:
         exact = self.evaluate(pairs) if len(pairs) <= _LARGEST_FACTORED else self._endless(*self._chain(pairs))
         if (exact == np.inf).any():
             raise Unbounded(int((exact == np.inf).argmax()))
-        return np.r_[exact, 0] if len(pairs) <= _LARGEST_FACTORED and np.isfinite(exact).all() else values
+        if len(pairs) > _LARGEST_FACTORED:
+            return values
+        return np.maximum(np.r_[exact, 0], values if self._discount == 1 else -np.inf)
 
-    def _check_escapes(self) -> None:
+    def _safe_values(self) -> Array:
+        """Those of a policy that idles for free where it can, and otherwise heads for the end or for such a place.
+
+        Without a discount, sweeps must start below the optimum: a free loop would keep any value that was too high.
+        """
         own, owners = self._dynamics, self._dynamics.owners()
-        havens = np.r_[owners[self._rewards >= 0], np.flatnonzero(np.diff(own.pair_starts) == 0), own.size]
-        steps = steps_to(np.repeat(owners, np.diff(own.outcome_starts)), own.targets, np.unique(havens), own.size + 1)
-        if np.isinf(steps).any():
-            raise Unbounded(int(np.isinf(steps).argmax()))
+        is_idle, can_idle = self._rewards == 0, np.ones(own.size + 1, bool)
+        while True:
+            can_idle[:-1] = np.bincount(owners[is_idle], minlength=own.size) > 0
+            is_still = is_idle & own.for_each_pair(np.logical_and, can_idle[own.targets])
+            if (is_still == is_idle).all():
+                break
+            is_idle = is_still
+        ending = own._replace(targets=np.where(can_idle[own.targets], own.size, own.targets))
+        values = self.evaluate(np.where(can_idle[:-1], NO_ACTION, most_direct(ending, np.ones(len(owners), bool))))
+        if not np.isfinite(values).all():
+            raise Unbounded(int(np.isfinite(values).argmin()))
+        self._sweeps = 0
+        return values
 
     def _chain(self, pairs: Array) -> tuple[Any, Array]:
         """A policy's transitions as states x (states + the end), and its rewards."""

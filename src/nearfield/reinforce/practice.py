@@ -33,12 +33,12 @@ class Learner:
     curve: list[dict[str, float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.visits, self.is_noisy = np.zeros(self.Q.shape[1:], np.int64), False
+        self.visits, self.is_noisy, self.may_overrate = np.zeros(self.Q.shape[1:], np.int64), False, False
 
     @property
     def settings(self) -> Array:
-        """Without any discount, noise would pile up for good in loops that cost nothing."""
-        idle = _IDLE if self.discount == 1 and self.is_noisy else self.discount
+        """Without any discount, a loop that costs nothing would keep for good any value that was once too high."""
+        idle = _IDLE if self.discount == 1 and (self.is_noisy or self.may_overrate) else self.discount
         return np.array([self.discount, idle, self.rate, 1 / (1 - min(self.discount, 0.998))])
 
     def record(self, steps: int, episodes: float, returns: float, start: Array) -> None:
@@ -71,12 +71,13 @@ def sample(
         np.full(learner.Q[0].size, -1),
         np.column_stack(np.divmod(learner.rng.permutation(pairs) if explores else pairs[:0], width)),
     )
+    learner.may_overrate = bool(own.rewards.min() < 0 and (own.rewards[own.targets != own.size] > 0).any())
     enough = max(_NOISY_STEPS, 20_000 * len(pairs))
     done = cursor = calm = 0
     while done < (
         limit := min(_MOST_STEPS, enough if learner.is_noisy else _MOST_STEPS) if n_steps is None else n_steps
     ):
-        steps, totals = min(max(done // 8, 50), _CALL_STEPS, limit - done), np.zeros(3)
+        steps, totals = min(max(done // 8, 4), _CALL_STEPS, limit - done), np.zeros(3)
         epsilon = max(0.5, 1 - done / (50 * len(pairs))) if learner.epsilon is None else learner.epsilon
         tables, seed = (learner.Q, learner.visits, learner.settings, seen), int(learner.rng.integers(2**62))
         cursor = updates.play(*tables, *model, openings, cursor, steps, longest, epsilon, seed, totals)
@@ -108,7 +109,7 @@ class Player:
 
     def _enter(self, observation: Any, info: dict[str, Any]) -> int:
         label = binned(observation, self._borders) if self._borders else observation
-        state = self._numbers.get(tuple(label.flat) if isinstance(label, np.ndarray) else label)
+        state = self._numbers.get(tuple(np.ravel(label)) if isinstance(label, np.ndarray | list) else label)
         if state is None:
             raise ValueError(f"The observation {observation!r} is outside the environment's own observation space.")
         if not self._is_met[state] and "action_mask" in info:

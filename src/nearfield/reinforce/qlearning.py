@@ -80,12 +80,14 @@ class QLearning(BaseEstimator):
         self.max_steps, self.double, self.exploring_starts = max_steps, double, exploring_starts
         self.n_bins, self.random_state = n_bins, random_state
 
+    def _rate(self) -> float:
+        return 0.0 if self.learning_rate == "auto" else _share(self.learning_rate, "learning_rate", False)
+
     def _begin(self, states: pd.Index, actions: pd.Index, is_legal: Any) -> Learner:
-        rate = 0.0 if self.learning_rate == "auto" else _share(self.learning_rate, "learning_rate", False)
         epsilon = None if self.epsilon == "auto" else _share(self.epsilon, "epsilon", True)
         table = np.where(is_legal, 0.0, illegal_table(len(states), len(actions)))
         Q = np.array([table] * (1 + bool(self.double)))
-        self._learner = Learner(Q, check_discount(self.discount), rate, epsilon, generator(self.random_state))
+        self._learner = Learner(Q, check_discount(self.discount), self._rate(), epsilon, generator(self.random_state))
         self.states_, self.actions_, self.n_steps_, self.converged_ = states, actions, 0, False
         self._arrivals, self._ends = np.full(table.shape, _UNTRIED, np.int32), np.zeros(table.shape, bool)
         self._borders: Any = None
@@ -93,13 +95,12 @@ class QLearning(BaseEstimator):
         return self._learner
 
     def fit(self, problem: Any, y: None = None) -> Self:
-        """Learn from an `MDP`, a Gymnasium environment, or a log with `state`, `action`, `reward`, `next_state` and `done`.
+        """Learn from an `MDP`, a Gymnasium environment, or a log.
 
-        A log is replayed, in proportion to how often each outcome occurred, until the table settles.
+        A log has `state`, `action`, `reward`, `next_state` and `done`. It is replayed,
+        in proportion to how often each outcome occurred, until the table settles.
         """
-        steps = (
-            None if self.n_steps == "auto" else self.n_steps and check_count(self.n_steps, "n_steps (unless 'auto')")
-        )
+        steps = None if self.n_steps == "auto" else 0 if self.n_steps == 0 else check_count(self.n_steps, "n_steps")
         longest = check_count(self.max_steps, "max_steps")
         with stage("Learning") as advance:
             if isinstance(problem, str) or hasattr(problem, "action_space"):
@@ -122,13 +123,17 @@ class QLearning(BaseEstimator):
         learner = self._begin(states, actions, True)
         self._borders, self.n_steps_ = borders, steps
         if steps:
-            self._note_arrivals(Player(learner, env, (states, actions), borders, longest).run(steps, advance))
+            seen = Player(learner, env, (states, actions), borders, longest).run(steps, advance)
+            if learner.discount == 1 and not borders:
+                seen.solve(1)
+            self._note_arrivals(seen)
 
     def _note_arrivals(self, mdp: MDP) -> None:
-        """Where each move most likely leads, for `route`. Of equally likely outcomes it takes the best."""
+        """Where each move most likely leads, for `route`, if it leads anywhere. Of equal chances it takes the best."""
         own, values = mdp._dynamics, np.r_[self.values_, 0]
         pairs = np.repeat(np.arange(len(own.actions)), np.diff(own.outcome_starts))
-        order = np.lexsort((-(own.rewards + values[own.targets]), -own.chances.round(6), pairs))
+        stays = mdp._arrivals == own.owners()[pairs]
+        order = np.lexsort((-(own.rewards + values[own.targets]), -own.chances.round(6), stays, pairs))
         likeliest, cells = order[own.outcome_starts[:-1]], (own.owners(), own.actions)
         self._arrivals[cells], self._ends[cells] = mdp._arrivals[likeliest], own.targets[likeliest] == own.size
 
@@ -175,27 +180,32 @@ class QLearning(BaseEstimator):
         )
 
     def predict(self, states: Any) -> Any:
-        """The best action for one state or observation, or an array of them for several. None where there is no move."""
+        """The best action for one state or observation, or an array for several. None where there is no move."""
         rows = self._rows(states)
         if self._learner.discount == 1:
             places = self.policy_[rows]
         else:
             Q = self._learner.Q[:, rows].sum(axis=0)
             places = np.where(Q.max(axis=1) > -np.inf, Q.argmax(axis=1), NO_ACTION)
-        actions = self.actions_.to_numpy()[places]
-        actions = np.where(places == NO_ACTION, None, actions) if (places == NO_ACTION).any() else actions
+        actions = self.actions_.to_numpy(object if (places == NO_ACTION).any() else None)[places]
+        if actions.dtype == object:
+            actions[places == NO_ACTION] = None
         return actions.tolist()[0] if self._is_one(states) else actions
 
     def route(self, start: Any) -> list[Any]:
         """The states that the policy most likely passes through. It stops at the end, or before a state comes again."""
+        return self._walk(start)[0]
+
+    def _walk(self, start: Any) -> tuple[list[Any], bool]:
+        """The route, and whether it goes on in a circle."""
         state, policy = int(self._rows(start)[0]), self.policy_
-        passed = {state: None}
+        passed, is_circle = {state: None}, False
         while (action := policy[state]) != NO_ACTION and (arrival := int(self._arrivals[state, action])) != _UNTRIED:
-            passed[arrival], is_over = None, arrival in passed or self._ends[state, action]
-            if is_over:
+            passed[arrival], is_circle = None, arrival in passed and not self._ends[state, action]
+            if is_circle or self._ends[state, action]:
                 break
             state = arrival
-        return self.states_[list(passed)].tolist()
+        return self.states_[list(passed)].tolist(), is_circle
 
     def update(self, state: Any, action: Any, reward: float, next_state: Any, done: bool = False) -> float:
         """Apply the rule once, and return the new value.
@@ -212,6 +222,7 @@ class QLearning(BaseEstimator):
             int(find_labels(self.actions_, action, "action")[0]),
         )
         learner = self._learner
+        learner.rate, learner.discount = self._rate(), check_discount(self.discount)
         if learner.Q[0, row, column] == -np.inf:
             raise ValueError(f"Action {action!r} is not legal in state {state!r}.")
         table, target = int(learner.rng.integers(len(learner.Q))), updates.END if done else arrival
@@ -227,19 +238,13 @@ class QLearning(BaseEstimator):
         if not hasattr(self, "states_"):
             self._begin(pd.RangeIndex(1), pd.RangeIndex(1), True)
         learner, self._is_open = self._learner, True
-        room = [
-            (0, max(0, needed + 1 - size))
-            for needed, size in zip((max(state, next_state), action), learner.visits.shape, strict=True)
-        ]
-        if any(extra for _, extra in room):
-            shape = illegal_table(
-                *(size + extra for size, (_, extra) in zip(learner.visits.shape, room, strict=True))
-            ).shape
+        shape = max(int(state) + 1, int(next_state) + 1, len(self.states_)), max(int(action) + 1, len(self.actions_))
+        if shape != learner.visits.shape:
+            illegal_table(*shape)  # For its limit.
+            room = [(0, shape[0] - len(self.states_)), (0, shape[1] - len(self.actions_))]
             learner.Q, learner.visits = np.pad(learner.Q, [(0, 0), *room]), np.pad(learner.visits, room)
-            self._arrivals, self._ends = (
-                np.pad(self._arrivals, room, constant_values=_UNTRIED),
-                np.pad(self._ends, room),
-            )
+            self._arrivals = np.pad(self._arrivals, room, constant_values=_UNTRIED)
+            self._ends = np.pad(self._ends, room)
             self.states_, self.actions_ = map(pd.RangeIndex, shape)
 
     def _export_state(self) -> State:
@@ -259,7 +264,7 @@ class QLearning(BaseEstimator):
 
     def _import_state(self, state: State) -> None:
         learner = self._begin(import_ids(state["states"]), import_ids(state["actions"]), True)
-        shape = learner.visits.shape
+        shape = len(self.states_), len(self.actions_)
         learner.Q = np.array(saved_array(state, "tables", np.float64, (None, *shape), high=1e300))
         if len(learner.Q) not in (1, 2):
             raise ValueError("it has the wrong number of tables.")

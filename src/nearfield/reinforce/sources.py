@@ -12,7 +12,7 @@ from nearfield.reinforce.environments import make_environment
 from nearfield.reinforce.labels import find_labels
 from nearfield.tables.cells import listing, to_arrow, to_text
 from nearfield.tables.frames import as_frame, is_frame
-from nearfield.tables.values import as_numbers
+from nearfield.tables.values import as_numbers, spelled_words
 
 # Each column's usual names, without case, spaces or underscores.
 COLUMNS = {
@@ -34,6 +34,8 @@ COLUMNS = {
     "reward": {"reward", "r"},
     "done": {"done", "terminal", "terminated", "end"},
 }
+_LABELS = "state", "action", "next_state"
+_STEMS = {"probability": "^(?!.*(action|log|policy)).*prob", "done": "done|termina", "reward": "reward"}
 _TRUE, _FALSE = ["true", "1", "1.0", "yes", "y", "t"], ["false", "0", "0.0", "no", "n", "f", ""]
 
 
@@ -70,9 +72,8 @@ def matrix_moves(R: Any, illegal: float | None) -> Moves:
     except (TypeError, ValueError):
         raise ValueError("A reward matrix must be square, and hold only numbers.") from None
     if cells.ndim != 2 or len(cells) != cells.shape[1]:
-        raise ValueError(
-            f"A reward matrix must be square, with a row and a column for each state, but is {' x '.join(map(str, cells.shape))}."
-        )
+        size = " x ".join(map(str, cells.shape))
+        raise ValueError(f"A reward matrix must be square, with a row and a column for each state, but is {size}.")
     states = pd.RangeIndex(len(cells))
     if isinstance(R, pd.DataFrame):
         states = R.columns if isinstance(R.index, pd.RangeIndex) else R.index
@@ -88,38 +89,51 @@ def matrix_moves(R: Any, illegal: float | None) -> Moves:
 
 def column_roles(frame: pd.DataFrame) -> dict[str, Any]:
     plain = {re.sub(r"[\s_.-]", "", str(name).casefold()): name for name in reversed(frame.columns)}
-    return {
-        role: found[0]
-        for role, names in COLUMNS.items()
-        if (found := [plain[name] for name in sorted(names & set(plain), key=len, reverse=True)])
-    }
+    roles: dict[str, Any] = {}
+    for role, names in COLUMNS.items():
+        found = sorted(names & set(plain), key=len, reverse=True) or [
+            name for name in plain if re.search(_STEMS.get(role, "$^."), name)
+        ]
+        if found:
+            roles[role] = plain[found[0]]
+    return roles
 
 
 def _named_columns(table: Any, is_log: bool) -> dict[str, pd.Series]:
     frame = as_frame(table if is_frame(table) else pd.DataFrame(table))
     roles = column_roles(frame)
     order = ["state", "action", "reward", "next_state", "done"] if is_log else list(COLUMNS)
+    if not roles and is_log and len(frame) == frame.shape[1] and all(kind.kind in "iuf" for kind in frame.dtypes):
+        raise ValueError("For a reward matrix, use MDP.from_reward_matrix. For a log, name its columns.")
     if not roles and len(order) - 1 <= frame.shape[1] <= len(order):
         roles = dict(zip(order, frame.columns, strict=False))
     if lacking := [role for role in ("state", "action", "next_state", "reward") if role not in roles]:
         raise ValueError(f"The table needs the columns {listing(lacking)}, but has {listing(frame.columns)}.")
     if not len(frame):
         raise ValueError("The table has no rows.")
-    return {role: frame[name].reset_index(drop=True) for role, name in roles.items()}
+    columns = {role: _as_typed(frame[name]) if role in _LABELS else frame[name] for role, name in roles.items()}
+    return {role: series.reset_index(drop=True) for role, series in columns.items()}
+
+
+def _as_typed(series: pd.Series) -> pd.Series:
+    """Labels such as (1,10) or 1.10 look like numbers to a reader, but must keep their spelling."""
+    spelled = spelled_words(series) if series.dtype.kind in "iuf" else None
+    text = None if spelled is None else spelled.to_pandas().set_axis(series.index).rename(series.name)
+    return series if text is None or text.dropna().str.fullmatch(r"-?\d+(\.0)?").all() else text.where(series.notna())
 
 
 def _flags(series: pd.Series) -> Array:
     if series.dtype == bool:
         return series.to_numpy()
     words = series.astype("str").fillna("").str.strip().str.lower()
-    if not words.isin(_TRUE + _FALSE).all():
-        raise ValueError(
-            f"Column {series.name!r} must be true or false, but has {listing(words[~words.isin(_TRUE + _FALSE)].unique(), 3)}."
-        )
+    if len(others := words[~words.isin(_TRUE + _FALSE)].unique()):
+        raise ValueError(f"Column {series.name!r} must be true or false, but has {listing(others, 3)}.")
     return words.isin(_TRUE).to_numpy()
 
 
 def _numbers(series: pd.Series) -> Array:
+    if series.dtype == "str" and (parts := series.str.extract(r"^(\d+)/([1-9]\d*)$").astype(float))[0].notna().any():
+        series = (parts[0] / parts[1]).astype("str").fillna(series).rename(series.name)  # Such as 1/3.
     values = as_numbers(to_arrow(series), str(series.name))
     if np.isnan(values).any():
         raise ValueError(f"Column {series.name!r} is empty in row {np.isnan(values).argmax() + 1:,}.")

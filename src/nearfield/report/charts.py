@@ -18,7 +18,14 @@ BLUES = [[0, "#f3f7fb"], [1, "#1d4f86"]]
 DIVERGING = [[0, "#3b7dc4"], [0.5, "#f7f7f7"], [1, "#dd6473"]]
 FONT = "system-ui, 'Segoe UI', Helvetica, Arial, 'Noto Sans CJK SC', 'Microsoft YaHei', sans-serif"
 
-_AXIS = {"gridcolor": "#edf0f4", "linecolor": "#cbd2d9", "zeroline": False, "automargin": True, "title_standoff": 10}
+_AXIS = {
+    "gridcolor": "#edf0f4",
+    "linecolor": "#cbd2d9",
+    "zeroline": False,
+    "automargin": True,
+    "title_standoff": 10,
+    "ticklabelstandoff": 6,
+}
 _TEMPLATE = go.layout.Template(
     layout={
         "font": {"family": FONT, "size": 13, "color": INK},
@@ -80,7 +87,8 @@ def bars(
         hoverinfo="text+x",
         width=0.6,
     )
-    axis = ticks(values) | {"range": [max(len(values), 4) - 0.5, -0.5]}
+    spare = max(0, 5 - len(values)) / 2  # A few bars stay slim, in the middle.
+    axis = ticks(values) | {"range": [len(values) - 0.5 + spare, -0.5 - spare]}
     low, high = min([0, *values.values()]), max([0, *values.values()])
     room = 0.18 * (high - low or 1)
     figure = chart(
@@ -99,7 +107,7 @@ def histogram(title: str, caption: str, values: Array, x: str, limit: float | No
     """Counted here, so that the page holds bins and not rows. Above `limit` they are red, on a scale that shows few."""
     values = values[np.isfinite(values)]
     is_spread = limit is not None and len(values) > 0 and values.min() > 0 and values.max() > 30 * np.median(values)
-    counts, edges = np.histogram(np.log10(values) if is_spread else values, 60 if len(values) > 300 else 20)
+    counts, edges = np.histogram(np.log10(values) if is_spread else values, 60 if len(values) > 2000 else 30)
     edges = 10**edges if is_spread else edges
     colours = np.where(edges[1:] > (np.inf if limit is None else limit), RED, BLUE).tolist()
     bar = go.Bar(

@@ -53,6 +53,7 @@ def _maze(model: Any, maze: list[str], route: list[tuple[int, int]]) -> go.Figur
     moving = policy >= 0
     values[rows[moving], columns[moving]] = model.values_[moving]
     walls = np.where(grid == "#", 1, np.nan)[::step, ::step].astype(np.float32)
+    path = np.array(route[:: 1 + len(route) // 20_000])
     size = float(np.clip(min(900 / grid.shape[1], 460 / grid.shape[0]) * 0.45, 4, 22))
     traces = [
         go.Heatmap(
@@ -67,7 +68,7 @@ def _maze(model: Any, maze: list[str], route: list[tuple[int, int]]) -> go.Figur
         go.Heatmap(
             z=walls, dx=step, dy=step, colorscale=[[0, "#3e4c59"], [1, "#3e4c59"]], showscale=False, hoverinfo="skip"
         ),
-        line(*np.array(route[:: 1 + len(route) // 20_000]).T[::-1], "route", PALETTE[1], max(2, size / 4)).update(
+        line(path[:, 1], path[:, 0], "route", PALETTE[1], max(2, size / 4)).update(
             hoverinfo="skip"
         ),
     ]

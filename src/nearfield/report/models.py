@@ -81,7 +81,7 @@ def _confusion(guesses: Array, truth: Array, classes: pd.DataFrame) -> go.Figure
     caption = "Unseen rows. The diagonal is right." + f" These are the {len(shown)} commonest classes." * (
         size > len(shown)
     )
-    axes = {"xaxis": ticks(classes.index[shown]), "yaxis": ticks(classes.index[shown]) | {"autorange": "reversed"}}
+    axes: Any = {"xaxis": ticks(classes.index[shown]), "yaxis": ticks(classes.index[shown]) | {"autorange": "reversed"}}
     return chart("Confusion matrix", caption, [cells], "predicted", "actual", height=400 if size < 15 else 560, **axes)
 
 

@@ -56,10 +56,20 @@ def _table(table: Table) -> dict[str, Any]:
     }
 
 
+def _paired(tables: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Two narrow tables stand side by side."""
+    widths = [
+        sum(max(len(str(cell)) for cell in column) + 4 for column in zip(each["names"], *each["rows"], strict=True))
+        for each in tables
+    ]
+    return [each | {"wide": len(tables) != 2 or max(widths) > 72} for each in tables]
+
+
 def _figure(figure: go.Figure) -> dict[str, Any]:
     """The page shows the title itself. With "<" escaped, no text in the data can close its script."""
     figure = go.Figure(figure).update_layout(title_text="", margin={"l": 10, "r": 16, "t": 30, "b": 10})
-    return figure.layout.meta | {"height": figure.layout.height, "json": figure.to_json().replace("<", "\\u003c")}
+    height, figure.layout.height = figure.layout.height, None  # It fills its card.
+    return figure.layout.meta | {"height": height, "json": figure.to_json().replace("<", "\\u003c")}
 
 
 def _columns(summary: dict[str, Any]) -> Table:
@@ -85,7 +95,7 @@ def render(result: Any, command: str | None) -> str:
         findings=list(map(printable, summary.get("findings", []))),
         notes=list(map(printable, summary["notes"])),
         figures=[_figure(part) for part in parts if not isinstance(part, Table)],
-        tables=list(map(_table, tables)),
+        tables=_paired(list(map(_table, tables))),
         command=command and printable(command),
         version=nearfield.__version__,
         plotly=get_plotlyjs(),

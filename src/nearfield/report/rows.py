@@ -97,9 +97,8 @@ def outliers(result: Any) -> list[Any]:
         points(view.places[~is_flagged], "ordinary", GREY, 5, tips[~is_flagged]),
         points(view.places[is_flagged], "outlier", RED, 9, tips[is_flagged], 0.9),
     ]
-    listed = result.table.iloc[top[:_LISTED]][list(result.highlights.columns)].set_axis(
-        pd.Index(top[:_LISTED] + 1, name="row")
-    )
+    shown = top[: np.clip(flags.sum(), 8, _LISTED)]
+    listed = result.table.iloc[shown][list(result.highlights.columns)].set_axis(pd.Index(shown + 1, name="row"))
     return [
         chart(
             "Where the outliers lie",
