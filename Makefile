@@ -2,22 +2,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNEL_TESTS := tests/test_compute.py tests/test_search.py tests/test_dbscan.py tests/test_kmeans.py tests/test_svm.py \
 	tests/test_recommenders.py tests/test_lstm.py
+NO_NEW_KERNELS := runtime.py cli.py learning.py recommending.py forecast.py report.py docs.py
 
-.PHONY: demo test test-kernels lint bench quality
+.PHONY: demo test test-kernels test-bounds test-128 test-256 lint bench quality
 
 demo: .venv/installed
-	$(BIN)/nearfield outliers examples/wine.csv --method lof -o scored.csv
+	$(BIN)/nearfield outliers examples/wine.csv --method lof -o scored.csv --report scored.html
 
 test: .venv/installed
 	$(BIN)/pytest -q
 
-# The kernels again: with every index checked, and compiled for narrower vectors than this CPU's.
-test-kernels: .venv/installed
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q --ignore tests/test_runtime.py --ignore tests/test_cli.py \
-		--ignore tests/test_learning.py --ignore tests/test_recommending.py --ignore tests/test_forecast.py
-	NUMBA_CPU_NAME=generic $(BIN)/pytest -q $(KERNEL_TESTS)
-	if grep -qs avx2 /proc/cpuinfo; then \
-		NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma $(BIN)/pytest -q $(KERNEL_TESTS); fi
+# The kernels again: with every index checked, and compiled for narrower vectors than this CPU's. Each has its own cache,
+# so that they can run side by side.
+test-kernels: test-bounds test-128 test-256
+
+test-bounds: .venv/installed
+	NUMBA_CACHE_DIR=$(CURDIR)/build/$@ NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -p no:cacheprovider $(addprefix --ignore tests/test_,$(NO_NEW_KERNELS))
+
+test-128: .venv/installed
+	NUMBA_CACHE_DIR=$(CURDIR)/build/$@ NUMBA_CPU_NAME=generic $(BIN)/pytest -q -p no:cacheprovider $(KERNEL_TESTS)
+
+test-256: .venv/installed
+	if grep -qs avx2 /proc/cpuinfo; then NUMBA_CACHE_DIR=$(CURDIR)/build/$@ NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma \
+		$(BIN)/pytest -q -p no:cacheprovider $(KERNEL_TESTS); fi
 
 lint: .venv/installed
 	$(BIN)/ruff check .

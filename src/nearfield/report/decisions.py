@@ -68,9 +68,7 @@ def _maze(model: Any, maze: list[str], route: list[tuple[int, int]]) -> go.Figur
         go.Heatmap(
             z=walls, dx=step, dy=step, colorscale=[[0, "#3e4c59"], [1, "#3e4c59"]], showscale=False, hoverinfo="skip"
         ),
-        line(path[:, 1], path[:, 0], "route", PALETTE[1], max(2, size / 4)).update(
-            hoverinfo="skip"
-        ),
+        line(path[:, 1], path[:, 0], "route", PALETTE[1], max(2, size / 4)).update(hoverinfo="skip"),
     ]
     if len(rows) <= _MOST_ARROWS:
         arrows = {
