@@ -158,7 +158,7 @@ def _compare(rows: _Rows, method: str, is_class: bool, seed: int, threads: int |
     if method == "auto" and (skipped := [each for each in METHODS if each not in methods]):
         notes.append(f"Not tried, as too slow for a table this large: {', '.join(skipped)}. --method runs one anyway.")
     chosen = tuning_rows(rows.y, rows.X.shape[1], is_class, seed)
-    return Tuner(rows.X[chosen], rows.y[chosen], is_class, seed, threads).compare(methods)
+    return Tuner(rows.X[chosen], rows.y[chosen], is_class, seed, threads).compare(methods, len(rows.y))
 
 
 def _refit(best: Tuned, shape: relevance.Shape, encoder: TableEncoder, frame: pd.DataFrame, known: Target) -> Pipeline:

@@ -13,12 +13,14 @@ import nearfield
 from nearfield.compute.arrays import Array
 from nearfield.compute.progress import stage
 from nearfield.rbf.kernel import scale_gamma
+from nearfield.rbf.selection import MOST_CENTRES
 from nearfield.tuning import Point, descend, held_out_folds, interleaved, others, soft_errors
 
 METHODS = ("svm", "rbf", "knn")  # In a tie the earlier one wins.
 _MOST_ROWS, _HELD_OUT_ROWS = 15_000, 3000
 _TUNING_WORK = 2e10  # In units of rows^2 (columns + 16), like the next two.
 _SVM_WORK, _KNN_WORK = 1e12, 1e13
+_NETWORK_WORK = 5e11  # Rows times centres^2.
 _SVM_TRIES = 14
 _FIRST_CENTRES = 512
 
@@ -48,8 +50,8 @@ class Tuner:
         self._X, self._y, self._is_class, self._seed, self._threads = X, y, is_class, seed, threads
         self._folds = held_out_folds(len(X), y if is_class else None, _HELD_OUT_ROWS, np.random.default_rng(seed))
 
-    def compare(self, methods: list[str]) -> list[Tuned]:
-        """Each method at its best, the best first."""
+    def compare(self, methods: list[str], rows: int) -> list[Tuned]:
+        """Each method at its best, the best first. `rows` is how many the winner will be fitted on."""
         found = []
         with stage("Comparing methods") as advance:
             for method in methods:
@@ -61,7 +63,10 @@ class Tuner:
                 advance(len(found) / (len(methods) + 1))
             found.sort(key=lambda tuned: tuned.loss)
             if found[0].method == "rbf":  # Larger networks are slow to tune, so only a winner gets the chance.
-                found[0] = min(found[0], self._network("auto"), key=lambda tuned: tuned.loss)
+                most = max(_FIRST_CENTRES, int(math.sqrt(_NETWORK_WORK / rows)))
+                found[0] = min(
+                    found[0], self._network("auto" if most >= MOST_CENTRES else most), key=lambda tuned: tuned.loss
+                )
         return found
 
     def _losses(self, model: Any) -> tuple[float, float]:
