@@ -197,3 +197,9 @@ def test_an_index_keeps_its_dates_and_ids():
     }
     for data in (frame.set_index(["unique_id", "ds"])["y"], by_name):
         assert_frame_equal(small().fit(data).predict(), expected)
+
+
+def test_cutoffs_in_a_gap_count_once():
+    values = waves()
+    values[175:187] = np.nan
+    assert not small(14).backtest(values).duplicated(["ds", "step"]).any()

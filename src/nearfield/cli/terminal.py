@@ -27,9 +27,10 @@ def show(summary: dict[str, Any], highlights: Any, stream: TextIO, is_written: b
 
     say(summary["headline"], "bold")
     findings, uses, notes = summary.get("findings", []), _uses(summary["columns"]), _notes(summary, is_written)
-    used = sum(1 + len(line) // console.width for line in [summary["headline"], *findings, *uses, *notes])
-    room = max(3, console.height - used - 7) if console.is_terminal else len(highlights)  # The table gives way.
-    for block in (findings, _table(highlights[:room], console.width), uses, notes):
+    table, rest = _table(highlights, console.width), [summary["headline"], *findings, *uses, *notes]
+    while console.is_terminal and len(table) > 4 and _height([*rest, *table], console.width) + 5 > console.height:
+        table.pop()  # So that the verdict stays on the screen.
+    for block in (findings, table, uses, notes):
         if block:
             say("")
         for line in block:
@@ -66,6 +67,10 @@ def progress_bar() -> Iterator[Callable[[str, float], None] | None]:
         timer.join()
         if bar.live.is_started:
             bar.stop()
+
+
+def _height(lines: list[str], width: int) -> int:
+    return sum(1 + len(line) // width for line in lines)
 
 
 def _cell(value: Any) -> str:

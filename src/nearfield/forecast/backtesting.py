@@ -67,7 +67,8 @@ def backtest(
     order = np.argsort(found["unique_id"], kind="stable")
     found = {name: values[order[~np.isnan(found["y"][order])]] for name, values in found.items()}
     times = {name: collection.calendar.times(found[name]) for name in ("cutoff", "ds")}
-    return pd.DataFrame(found | times | {"unique_id": collection.ids.take(found["unique_id"])})
+    frame = pd.DataFrame(found | times | {"unique_id": collection.ids.take(found["unique_id"])})
+    return frame.drop_duplicates(["unique_id", "ds", "step"], ignore_index=True)  # Cutoffs in one gap are all the same.
 
 
 def _from_cutoff(model: Any, collection: Collection, slots: Array, known: int) -> list[dict[str, Array]]:
@@ -79,7 +80,13 @@ def _from_cutoff(model: Any, collection: Collection, slots: Array, known: int) -
             histories.append(
                 extended(before, horizon, after.extras[:, after.extras.shape[1] - known :]) if known else before
             )
-            rows.append({"unique_id": np.full(horizon, number), **_truths(before, after, horizon, model.season_)})
+            rows.append(
+                {
+                    "unique_id": np.full(horizon, number),
+                    "cutoff": np.full(horizon, slot),
+                    **_truths(before, after, horizon, model.season_),
+                }
+            )
     if not rows:
         return []
     return [{name: np.concatenate([row[name] for row in rows]) for name in rows[0]} | model._forecast(histories)]
@@ -91,7 +98,6 @@ def _truths(before: Series, after: Series, horizon: int, season: int) -> dict[st
     changes = np.abs(before.values[season:] - before.values[:-season])
     changes = changes[~np.isnan(changes)]
     return {
-        "cutoff": np.full(horizon, before.slots[-1]),
         "ds": np.resize(after.slots, horizon),
         "step": np.arange(1, horizon + 1),
         "y": np.r_[after.values, np.full(horizon - len(after.values), np.nan)],

@@ -1,6 +1,5 @@
 """`LSTMForecaster`."""
 
-import math
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nearfield.checks import State, check_count, check_finite, saved_array
+from nearfield.checks import State, check_count, saved_array
 from nearfield.compute.arrays import Array, spans
 from nearfield.compute.progress import stage
 from nearfield.compute.randomness import generator
@@ -18,17 +17,15 @@ from nearfield.forecast import backtesting
 from nearfield.forecast.calendar import Calendar
 from nearfield.forecast.calibration import LEVELS, half_widths, hedged, trust
 from nearfield.forecast.future import with_future
-from nearfield.forecast.network import Shape
 from nearfield.forecast.season import Variogram
 from nearfield.forecast.series import RESERVED, Collection, Series, as_long, read_series
+from nearfield.forecast.sizing import bounded, choose_lookback, choose_stride, plan_training, shape_of, split_origins
 from nearfield.forecast.training import Origins, Plan, Trainer, ensemble_outputs, window_room
 from nearfield.forecast.windows import Layout, Windows
 from nearfield.ids import export_ids, import_ids
 
-LONGEST_HORIZON, LONGEST_LOOKBACK = 5000, 5000
 COLUMNS = ["forecast", *(f"{side}_{level}" for level in LEVELS for side in ("lo", "hi"))]
 _LEAST_WINDOWS = 12
-_WORK = 9e11  # Multiply-adds for each member of the ensemble.
 
 
 class LSTMForecaster(BaseEstimator):
@@ -93,13 +90,10 @@ class LSTMForecaster(BaseEstimator):
     def _read(self, data: Any) -> tuple[Collection, list[str], int]:
         """The series, their extra columns, and how many of those are known in advance."""
         data, known = as_long(data), _names(self.known)
-        past = [] if isinstance(self.past, str) and self.past == "auto" else _names(self.past)
-        if isinstance(data, pd.DataFrame) and isinstance(self.past, str) and self.past == "auto":
-            past = [
-                str(name)
-                for name, kind in data.dtypes.items()
-                if kind.kind in "iufb" and name not in (*RESERVED, *known)
-            ]
+        is_automatic = isinstance(self.past, str) and self.past == "auto"
+        past = [] if is_automatic else _names(self.past)
+        if is_automatic and isinstance(data, pd.DataFrame):
+            past = [str(name) for name in data.select_dtypes(["number", "bool"]) if name not in (*RESERVED, *known)]
         if not set(RESERVED).isdisjoint(past + known):
             raise ValueError("past and known name extra columns, and not unique_id, ds or y.")
         return read_series(data, past + known, None), past + known, len(known)
@@ -111,7 +105,7 @@ class LSTMForecaster(BaseEstimator):
         series = self._prepared(collection)
         self._spreads = _spreads(series, len(columns))
         windows = Windows(series, self._layout, self._spreads)
-        plan = self._plan(int(windows.lengths.sum()))
+        plan = plan_training(self, self._layout, int(windows.lengths.sum()))
         self._shape, self._members, self.trust_ = plan.shape, np.empty((0, plan.shape.size()), np.float32), 0.0
         with stage("Training") as advance:
             errors = self._train(windows, plan, rng, advance)
@@ -124,71 +118,29 @@ class LSTMForecaster(BaseEstimator):
         return self
 
     def _choose_layout(self, collection: Collection, past: int, known: int) -> None:
-        horizon, lags = _bounded(self.horizon, "horizon", LONGEST_HORIZON), Variogram(collection.series)
-        season = (
-            lags.season(collection.calendar.seasons())
-            if self.season == "auto"
-            else _bounded(self.season, "season", LONGEST_LOOKBACK)
-        )
+        horizon, lags = bounded(self.horizon, "horizon"), Variogram(collection.series)
+        season = lags.season(collection.calendar.seasons()) if self.season == "auto" else bounded(self.season, "season")
         lag, self._naive_lag = (lags.best_lag(season, horizon, without_drift) for without_drift in (True, False))
-        if self.lookback == "auto":
-            lengths = [own.length for own in collection.series]
-            wanted = max(2 * horizon, 32, 8 * season)
-            room = min(
-                np.median(lengths) / 3, max(np.quantile(lengths, 0.05), np.median(lengths) / 6), max(720, 3 * season)
-            )
-            lookback = max(round(min(wanted, room) / season), 2) * season
-        else:
-            lookback = _bounded(self.lookback, "lookback", LONGEST_LOOKBACK)
-        stride = season if 1 < season <= lookback // 2 else 1
-        stride *= -(-lookback // stride // 16)
-        self._layout = Layout(horizon, lookback, stride, lag if lookback > lag else 1, past, known)
+        lengths = [own.length for own in collection.series]
+        lookback = bounded(self.lookback, "lookback", choose_lookback(lengths, horizon, season))
+        self._layout = Layout(
+            horizon, lookback, choose_stride(lookback, season), lag if lookback > lag else 1, past, known
+        )
         self.season_ = season
-
-    def _plan(self, values: int) -> Plan:
-        layout, batch, is_large = self._layout, check_count(self.batch_size, "batch_size"), values >= 50_000
-
-        def setting(name: str, automatic: float, most: int) -> int:
-            return int(automatic) if getattr(self, name) == "auto" else _bounded(getattr(self, name), name, most)
-
-        shape = Shape(
-            layout.inputs,
-            setting("units", 128 if is_large else 64, 2048),
-            _bounded(self.layers, "layers", 16),
-            layout.skips,
-            layout.horizon,
-        )
-        step_work = (
-            3 * batch * (shape.size() * layout.steps - math.prod(shape.tables()[-1]) * (layout.steps - 1) + 100_000)
-        )
-        steps = min(max(40 * values / batch, 120), _WORK * (1 if is_large else 0.06) / step_work)
-        members = setting("n_networks", 2 if is_large else 4, 100)
-        return Plan(
-            shape,
-            members,
-            setting("n_steps", max(steps, 60), 10**7),
-            batch,
-            check_finite(self.learning_rate, "learning_rate"),
-        )
 
     def _train(self, windows: Windows, plan: Plan, rng: np.random.Generator, advance: Any) -> Any:
         """Settle the networks and the trust in them. Returns the blend's held-out errors, for `hedged`."""
-        layout, lengths = self._layout, np.where(windows.lengths >= self.lookback_, windows.lengths, 0)
-        wanted = layout.horizon * max(1.25, min(100, 600 / len(lengths)))
-        first = np.full(len(lengths), max(layout.lag + 2, min(self.lookback_ // 2, 2 * layout.lag + 8)))
-        borders = np.maximum(lengths - np.minimum(lengths // 4, int(max(wanted, 1000 / len(lengths)))), first)
-        training, latest = Origins(first, borders), Origins(borders, lengths)
+        training, latest = split_origins(windows.lengths, self._layout)
         if training.count < _LEAST_WINDOWS or latest.count < 3:
             return None
-        trainer, held = (
-            Trainer(windows, plan, rng, thread_count(self.n_jobs)),
-            windows.cut(*latest.some(window_room(windows), rng)),
-        )
+        trainer = Trainer(windows, plan, rng, thread_count(self.n_jobs))
+        held, spans_held = windows.cut(*latest.some(window_room(windows), rng)), latest.high - latest.low
         outputs, naive = trainer.search(training, held, advance), windows.naive(held, self._naive_lag)
-        independent = np.ceil(np.maximum(lengths - borders, 0) / layout.horizon).sum()
+        independent = np.ceil(np.maximum(spans_held, 0) / self._layout.horizon).sum()
         self.trust_ = trust(outputs, naive, held.batch.targets, held.batch.weights, independent)
         if self.trust_:
-            trainer.finish(Origins(first, lengths), Origins(np.maximum(first, 2 * borders - lengths), lengths))
+            recent = np.maximum(training.low, latest.low - spans_held)
+            trainer.finish(Origins(training.low, latest.high), Origins(recent, latest.high))
             self._members = trainer.members
         return naive + self.trust_ * (outputs - naive) - held.batch.targets, held.batch.weights, independent
 
@@ -237,11 +189,8 @@ class LSTMForecaster(BaseEstimator):
         if history is not None:
             collection = read_series(as_long(history), self._columns, collection.calendar)
         series = self._prepared(collection)
-        series = (
-            [own.take(slice(own.length)) for own in series]
-            if not self._layout.known
-            else with_future(collection, series, future, self._columns[self._layout.past :], horizon)
-        )
+        if self._layout.known:
+            series = with_future(collection, series, future, self._columns[self._layout.past :], horizon)
         slots = np.array([own.slots[own.length - 1] for own in series])[:, None] + np.arange(1, horizon + 1)
         where = {"unique_id": collection.ids.repeat(horizon), "ds": collection.calendar.times(slots.ravel())}
         return pd.DataFrame(where | self._forecast(series))
@@ -312,20 +261,11 @@ class LSTMForecaster(BaseEstimator):
         }
 
     def _import_state(self, state: State) -> None:
-        self._layout = layout = Layout(
-            **{
-                name: check_count(value + (name in ("past", "known")), name) - (name in ("past", "known"))
-                for name, value in state["layout"].items()
-            }
-        )
+        self._layout = layout = Layout(**state["layout"])
         self._columns, extras, network = _names(state["columns"]), layout.past + layout.known, state["network"]
-        self._shape = Shape(
-            layout.inputs,
-            check_count(network["units"], "units"),
-            _bounded(network["layers"], "layers", 16),
-            layout.skips,
-            layout.horizon,
-        )
+        for size in (*layout[:4], layout.past + 1, layout.known + 1):
+            check_count(size, "each size of its windows")
+        self._shape = shape_of(layout, bounded(network["units"], "units"), network["layers"])
         self._members = saved_array(network, "members", np.float32, (None, self._shape.size()))
         self._spreads = saved_array(state, "spreads", np.float64, (extras,), 1e-300)
         self._widths, self._naive_widths = saved_array(state, "widths", np.float64, (2, len(LEVELS), layout.horizon))
@@ -341,12 +281,6 @@ class LSTMForecaster(BaseEstimator):
 
 def _names(given: Any) -> list[str]:
     return [] if given is None else [given] if isinstance(given, str) else [str(name) for name in given]
-
-
-def _bounded(value: Any, name: str, most: int) -> int:
-    if check_count(value, name) > most:
-        raise ValueError(f"{name} must be at most {most:,}, but is {value:,}.")
-    return int(value)
 
 
 def _spreads(series: list[Series], count: int) -> Array:

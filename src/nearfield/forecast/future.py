@@ -34,12 +34,11 @@ def with_future(
         if "ds" not in frame.columns:
             raise ValueError("future needs the column ds, and unique_id if there are several series.")
         given = read_series(frame, names, collection.calendar)
-        sources = dict(
-            zip(
-                given.ids if "unique_id" in frame.columns else collection.ids,
-                given.series * (1 if "unique_id" in frame.columns else len(series)),
-                strict=True,
-            )
+        is_shared = "unique_id" not in frame.columns
+        sources = (
+            dict.fromkeys(collection.ids, given.series[0])
+            if is_shared
+            else dict(zip(given.ids, given.series, strict=True))
         )
     found = []
     for name, own in zip(collection.ids, series, strict=True):

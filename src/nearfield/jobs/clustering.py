@@ -174,7 +174,7 @@ def _result(frame: pd.DataFrame, X: Array, model: Pipeline, k: int | None, facts
     if k is not None and len(profiles) < k:
         notes.append(f"Only {len(profiles)} of the {k} clusters have any rows.")
     if len(profiles) > _SHOWN:
-        notes.append(f"These are the {_SHOWN} largest. --json lists all.")
+        notes.append("These are only the largest. --json lists all.")
     facts |= {"clusters": len(profiles), "noise": noise, "profiles": profiles, "added": list(names.values())}
     rows = [(each["cluster"], each["size"], "; ".join(each["traits"])) for each in profiles[:_SHOWN]]
     highlights = pd.DataFrame(rows, columns=["cluster", "rows", "what sets it apart"]).set_index("cluster")

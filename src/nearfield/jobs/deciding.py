@@ -168,10 +168,10 @@ def _policy_table(model: QLearning) -> pd.DataFrame:
 
 
 def _q_table(model: QLearning) -> pd.DataFrame:
-    Q = model.q_table_[:HIGHLIGHTS, :20]
-    return pd.DataFrame(
-        np.where(-np.inf < Q, Q, np.nan), _flat(model.states_[:HIGHLIGHTS]).rename("Q"), model.actions_[:20]
-    )
+    """Of a large table, the first states that were visited."""
+    rows = np.flatnonzero(model.visits_.any(axis=1) | (len(model.states_) <= HIGHLIGHTS))[:HIGHLIGHTS]
+    Q = model.q_table_[rows, :20]
+    return pd.DataFrame(np.where(-np.inf < Q, Q, np.nan), _flat(model.states_[rows]).rename("Q"), model.actions_[:20])
 
 
 def apply_policy(model: QLearning, frame: pd.DataFrame) -> Result:

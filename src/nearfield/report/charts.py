@@ -61,7 +61,7 @@ def chart(
 
 def ticks(labels: Iterable[Any]) -> dict[str, Any]:
     """An axis of labels by position, so that equal or number-like ones stay apart and in order."""
-    texts = [safe(label, 24) for label in labels]
+    texts = [safe(text if len(text) <= 24 else f"{text[:13]}…{text[-10:]}") for text in map(str, labels)]
     return {
         "tickmode": "array",
         "tickvals": list(range(len(texts))),
@@ -119,7 +119,15 @@ def histogram(title: str, caption: str, values: Array, x: str, limit: float | No
         marker_line={"color": "white", "width": 0.5},
         hoverinfo="x+y",
     )
-    figure = chart(title, caption, [bar], x, "count", xaxis_type="log" if is_spread else "linear", showlegend=False)
+    figure = chart(
+        title,
+        caption,
+        [bar],
+        x,
+        "count",
+        xaxis={"type": "log", "tickformat": ",.3~r"} if is_spread else {},
+        showlegend=False,
+    )
     if limit is not None:
         top = 1.5 * max(counts.max(), 1)
         line = go.Scatter(

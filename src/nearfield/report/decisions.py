@@ -42,7 +42,7 @@ def _curve(model: Any, summary: dict[str, Any], wide: bool) -> go.Figure:
         "steps",
         "value of the start",
         wide,
-        xaxis={"type": "log", "dtick": 1},
+        xaxis={"type": "log", "dtick": 1} if len(curve) > 20 else {},
         showlegend=True,
     )
 
@@ -111,6 +111,7 @@ def _graph(model: Any) -> go.Figure:
     x, y, arrivals = np.sin(angles), np.cos(angles), model._arrivals
     origins, actions = np.nonzero(arrivals >= 0)
     edges = np.column_stack([origins, arrivals[origins, actions], np.full(len(origins), -1)]).ravel()
+    is_over = (policy < 0) | (model._ends & (arrivals == np.arange(len(x))[:, None])).all(axis=1)
     size = 44 if len(x) <= 12 else 26
     tips = [
         f"{safe(state)}: value {value:.4g}" + (f", best action {safe(model.actions_[action])}" if action >= 0 else "")
@@ -120,7 +121,7 @@ def _graph(model: Any) -> go.Figure:
         "size": size,
         "color": model.values_,
         "colorscale": _VALUES,
-        "line": {"color": np.where(policy < 0, PALETTE[2], BLUE).tolist(), "width": 2},
+        "line": {"color": np.where(is_over, PALETTE[2], BLUE).tolist(), "width": 2},
     }
     traces = [
         line(np.r_[x, np.nan][edges], np.r_[y, np.nan][edges], "moves", GREY, 1).update(hoverinfo="skip"),
@@ -150,9 +151,7 @@ def _graph(model: Any) -> go.Figure:
         for state, to in best
         if to >= 0 and to != state
     ]
-    caption = (
-        "Arrows show where the best move most likely leads. Darker states are worth more, and green ones have no move."
-    )
+    caption = "Arrows show where the best move most likely leads. Darker states are worth more, and green ones end it."
     axis = _HIDDEN | {"range": [-1.25, 1.25]}
     return chart(
         "The states",

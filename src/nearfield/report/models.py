@@ -47,7 +47,11 @@ def classify(result: Any) -> list[Any]:
         _confusion(result.evidence["guesses"], result.evidence["truth"], classes),
         bars("How often each class is recognised", "The commonest classes, on unseen rows.", recalls, "recall", ".1%"),
         *_shared(summary, "accuracy", "the error rate", ".1%"),
-        Table("Classes", "On unseen rows.", classes.astype(float).round(3).astype({"rows": int}).head(100)),
+        Table(
+            "Classes",
+            f"{min(len(classes), 100):,} of {len(classes):,}, on unseen rows.",
+            classes.astype(float).round(3).astype({"rows": int}).head(100),
+        ),
     ]
 
 
@@ -82,7 +86,16 @@ def _confusion(guesses: Array, truth: Array, classes: pd.DataFrame) -> go.Figure
         size > len(shown)
     )
     axes: Any = {"xaxis": ticks(classes.index[shown]), "yaxis": ticks(classes.index[shown]) | {"autorange": "reversed"}}
-    return chart("Confusion matrix", caption, [cells], "predicted", "actual", height=400 if size < 15 else 560, **axes)
+    return chart(
+        "Confusion matrix",
+        caption,
+        [cells],
+        "predicted",
+        "actual",
+        size > 12,
+        height=max(400, 260 + 20 * len(shown)),
+        **axes,
+    )
 
 
 def regress(result: Any) -> list[Any]:

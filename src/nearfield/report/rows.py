@@ -29,6 +29,7 @@ from nearfield.search.index import Index
 from nearfield.search.metrics import resolve
 
 _SAMPLE, _TOP, _LISTED = 3500, 1000, 25
+_DARK = ["#1f2933", "#5c3d00", "#004d40", "#5a1846", "#1a237e", "#7b1d1d", "#52606d"]  # Unlike any in PALETTE.
 _MOST_CLUSTERS, _PROFILED = 10_000, 16
 
 
@@ -136,12 +137,16 @@ def cluster(result: Any) -> list[Any]:
         *((f"cluster {label}", own == label, colour, 6) for label, colour in zip(named, PALETTE, strict=False)),
     ]
     is_other = (own >= 0) & ~np.isin(own, named)
-    groups.append(("smaller clusters", is_other, np.array(PALETTE)[own[is_other] % len(PALETTE)].tolist(), 6))
     traces = [
         points(view.places[chosen], name, colour, size, tips[chosen])
         for name, chosen, colour, size in groups
         if chosen.any()
     ]
+    if is_other.any():
+        colours = np.array(_DARK)[own[is_other] % len(_DARK)].tolist()
+        traces.append(
+            points(view.places[is_other], "smaller clusters", colours, 6, tips[is_other]).update(marker_symbol="x")
+        )
     left_out = f" Only the {_MOST_CLUSTERS:,} largest clusters are sure to appear." * (len(profiles) > _MOST_CLUSTERS)
     parts = [
         chart(
@@ -155,11 +160,10 @@ def cluster(result: Any) -> list[Any]:
     ]
     if profiles:
         sizes = {f"cluster {each['cluster']}": each["size"] for each in profiles[:_PROFILED]}
-        parts += [
-            _profiles(result, labels, [each["cluster"] for each in profiles[:_PROFILED]]),
-            *_diagnosis(result, labels),
-        ]
-        parts += [bars("Sizes", "", sizes, "rows", ",d")] * (len(parts) == 2)
+        if result.evidence["metric"] != "geo":  # A mean of longitudes says nothing that the map does not.
+            parts.append(_profiles(result, labels, [each["cluster"] for each in profiles[:_PROFILED]]))
+        parts += _diagnosis(result)
+        parts += [bars("Sizes", "", sizes, "rows", ",d")] * (len(parts) < 3)
     return [*parts, Table("What sets each cluster apart", "", result.highlights)]
 
 
@@ -191,59 +195,42 @@ def _profiles(result: Any, labels: Array, largest: list[int]) -> go.Figure:
     )
 
 
-def _diagnosis(result: Any, labels: Array) -> list[go.Figure]:
+def _diagnosis(result: Any) -> list[go.Figure]:
+    """The figure that shows how the method saw the data, if it has one."""
     model, summary = result.model[-1], result.summary
-    if summary["method"] == "som":
-        cells = go.Heatmap(
-            z=model.u_matrix_, colorscale=BLUES, hoverinfo="z", colorbar={"thickness": 12, "outlinewidth": 0}
-        )
-        hidden = {"visible": False, "constrain": "domain"}
-        return [
-            chart(
-                "U-matrix",
-                "Dark ridges part units that are far from each other.",
-                [cells],
-                xaxis=hidden,
-                yaxis=hidden | {"scaleanchor": "x"},
-            )
-        ]
-    if summary["method"] == "optics":
-        reach = model.reachability_[model.ordering_]
-        starts = np.arange(0, len(reach), 1 + len(reach) // 2000)
-        heights = np.fmax.reduceat(np.where(np.isfinite(reach), reach, np.nan), starts)
-        trace = line(starts + 1, heights, "reachability", BLUE, 1).update(fill="tozeroy")
-        return [
-            chart(
-                "Reachability",
-                "Valleys are clusters, and peaks part them.",
-                [trace],
-                "rows, in the order of OPTICS",
-                "distance",
-            )
-        ]
-    if summary["method"] != "dbscan" or not 1 < summary["min_samples"] <= len(labels):
-        return []
-    index = Index(result.evidence["X"], resolve(model.metric), n_jobs=model.n_jobs)
-    distances = np.sort(index.nearest(summary["min_samples"] - 1, only=sample_rows(len(labels), 1000))[0][:, -1])
-    traces = [
-        line(np.linspace(0, 1, len(distances)), distances, "radius needed", BLUE),
-        line([0, 1], [summary["eps"]] * 2, "eps", INK, 1.5, "dash"),
-    ]
-    caption = (
-        f"The radius at which a row has {summary['min_samples']:,} rows around it. Rows below eps are core points."
-    )
-    top = 1.1 * max(3 * summary["eps"], np.quantile(distances, 0.97))
+    if summary["method"] == "dbscan" and 1 < summary["min_samples"] <= summary["rows"]:
+        return [_eps_curve(model, result.evidence["X"], summary)]
     return [
-        chart(
-            "The choice of eps",
-            caption,
-            traces,
-            "share of rows",
-            summary["units"],
-            xaxis_tickformat=".0%",
-            yaxis_range=[0, min(top, 1.1 * max(distances[-1], summary["eps"]))],
-        )
+        draw(model) for method, draw in (("som", _u_matrix), ("optics", _reachability)) if method == summary["method"]
     ]
+
+
+def _u_matrix(model: Any) -> go.Figure:
+    cells = go.Heatmap(
+        z=model.u_matrix_, colorscale=BLUES, hoverinfo="z", colorbar={"thickness": 12, "outlinewidth": 0}
+    )
+    hidden, caption = {"visible": False, "constrain": "domain"}, "Dark ridges part units that are far from each other."
+    return chart("U-matrix", caption, [cells], xaxis=hidden, yaxis=hidden | {"scaleanchor": "x"})
+
+
+def _reachability(model: Any) -> go.Figure:
+    reach = model.reachability_[model.ordering_]
+    starts = np.arange(0, len(reach), 1 + len(reach) // 2000)
+    heights = np.fmax.reduceat(np.where(np.isfinite(reach), reach, np.nan), starts)
+    trace = line(starts + 1, heights, "reachability", BLUE, 1).update(fill="tozeroy")
+    return chart("Reachability", "Valleys are clusters, and peaks part them.", [trace], "rows, in order", "distance")
+
+
+def _eps_curve(model: Any, X: Array, summary: dict[str, Any]) -> go.Figure:
+    index, eps, least = Index(X, resolve(model.metric), n_jobs=model.n_jobs), summary["eps"], summary["min_samples"]
+    radii = np.sort(index.nearest(least - 1, only=sample_rows(len(X), 1000))[0][:, -1])
+    curve = line(np.linspace(0, 1, len(radii)), radii, "radius needed", BLUE)
+    caption = f"The radius at which a row has {least:,} rows around it. Rows below eps are core points."
+    top = 1.1 * min(max(3 * eps, np.quantile(radii, 0.97)), max(radii[-1], eps))
+    traces, units = [curve, line([0, 1], [eps] * 2, "eps", INK, 1.5, "dash")], f"radius, in {summary['units']}"
+    return chart(
+        "The choice of eps", caption, traces, "share of rows", units, xaxis_tickformat=".0%", yaxis_range=[0, top]
+    )
 
 
 def neighbors(result: Any) -> list[Any]:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from nearfield.compute.arrays import sample_rows
 from nearfield.report.charts import BLUE, INK, PALETTE, Table, chart, line, safe
 
 _MOST_SERIES, _MOST_POINTS = 3, 2000
@@ -16,15 +15,18 @@ _NAIVE = {"naive": PALETTE[1], "seasonal_naive": PALETTE[2]}
 def forecast(result: Any) -> list[Any]:
     collection, backtest = result.evidence["collection"], result.evidence.get("backtest")
     horizon, target = len(result.table) // len(collection.ids), safe(result.summary.get("target_column") or "value")
-    parts = []
-    for number in sample_rows(len(collection.ids), _MOST_SERIES):
+    parts, count = [], len(collection.ids)
+    some = f"The first {_MOST_SERIES} of {count:,} series are drawn." * (count > _MOST_SERIES)
+    for number in range(min(count, _MOST_SERIES)):
         series, name = collection.series[number], collection.ids[number]
         series = series.take(slice(series.length))
         series = series.take(~series.is_closed)
         history = pd.Series(series.values, collection.calendar.times(series.slots))
         whose = f" of {name}" * (len(collection.ids) > 1)
         ahead = result.table[number * horizon : (number + 1) * horizon]
-        parts.append(_ahead(f"Forecast{whose}", history[-min(max(8 * horizon, 120), _MOST_POINTS) :], ahead, target))
+        parts.append(
+            _ahead(f"Forecast{whose}", some, history[-min(max(8 * horizon, 120), _MOST_POINTS) :], ahead, target)
+        )
         if backtest is not None and len(own := backtest[backtest["unique_id"] == name]):
             parts.append(
                 _behind(f"Backtest{whose}", history, own, horizon, target, result.summary["fallback"].replace(" ", "_"))
@@ -34,7 +36,7 @@ def forecast(result: Any) -> list[Any]:
     return [*parts, Table("The first forecasts", "", result.table.head(24).set_index(result.table.columns[0]))]
 
 
-def _ahead(title: str, history: pd.Series, ahead: pd.DataFrame, target: str) -> go.Figure:
+def _ahead(title: str, caption: str, history: pd.Series, ahead: pd.DataFrame, target: str) -> go.Figure:
     times, last = pd.Index([history.index[-1], *ahead["time"]]), history.iloc[-1]
     traces = []
     for level, opacity in ((95, 0.12), (80, 0.22)):
@@ -45,7 +47,7 @@ def _ahead(title: str, history: pd.Series, ahead: pd.DataFrame, target: str) -> 
         line(history.index, history.to_numpy(), "history", INK, 1.5),
         line(times, np.r_[last, ahead["forecast"]], "forecast", BLUE, 2.5),
     ]
-    return chart(title, "", traces, y=target, wide=True, legend_traceorder="reversed")
+    return chart(title, caption, traces, y=target, wide=True, legend_traceorder="reversed")
 
 
 def _behind(
