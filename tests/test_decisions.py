@@ -242,3 +242,8 @@ def test_labels_and_columns_as_people_type_them():
         assert len(QLearning().fit(MDP.from_maze(maze)).route((0, 0))) == 7
     with pytest.raises(ValueError, match="from_reward_matrix"):
         QLearning().fit(ROOMS[:4, :4])
+
+
+def test_a_rare_disaster_is_not_missed():
+    rows = [("A", "safe", "T", 1, 1), ("A", "risky", "T", 1 - 1e-6, 2), ("A", "risky", "X", 1e-6, -1e8)]
+    assert QLearning(0.5).fit(MDP.from_transitions(rows)).predict("A") == "safe"

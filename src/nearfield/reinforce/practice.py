@@ -12,7 +12,7 @@ from nearfield.reinforce import updates
 from nearfield.reinforce.environments import binned
 from nearfield.reinforce.mdp import MDP
 from nearfield.reinforce.sources import Moves, observed
-from nearfield.reinforce.updates import CHANGES, END, EPISODES, RETURNS, VARIED
+from nearfield.reinforce.updates import CHANGES, END, EPISODES, RETURNS
 
 ENVIRONMENT_STEPS = 200_000
 _MOST_STEPS = 400_000_000
@@ -51,47 +51,39 @@ class Learner:
         )
 
 
+def _for_sampling(mdp: MDP, cells: Array, size: int) -> tuple[Array, ...]:
+    """The model as `play` takes it. `cells` are the pairs' places in a flat table of that size."""
+    own = mdp._dynamics
+    runs, cumulative = own.outcome_starts[cells.searchsorted(np.arange(size + 1))], own.chances.cumsum()
+    cumulative -= np.repeat((cumulative - own.chances)[own.outcome_starts[:-1]], np.diff(own.outcome_starts))
+    arrivals = np.where(own.targets == own.size, np.int32(END), own.targets)
+    return runs, cumulative, arrivals, own.rewards, mdp.start.cumsum()
+
+
 def sample(
     learner: Learner, mdp: MDP, n_steps: int | None, longest: int, explores: bool, advance: Advance | None
 ) -> tuple[int, bool]:
     """Returns the steps taken, and whether the table settled, or for noisy moves has had the steps that it needs."""
     own, width = mdp._dynamics, learner.Q.shape[2]
-    pairs = own.owners().astype(np.int64) * width + own.actions
-    runs = own.outcome_starts[pairs.searchsorted(np.arange(learner.Q[0].size + 1))]
-    cumulative = own.chances.cumsum()
-    cumulative -= np.repeat((cumulative - own.chances)[own.outcome_starts[:-1]], np.diff(own.outcome_starts))
-    model = (
-        runs,
-        cumulative,
-        np.where(own.targets == own.size, np.int32(END), own.targets),
-        own.rewards,
-        mdp.start.cumsum(),
-    )
-    seen, openings = (
-        np.full(learner.Q[0].size, -1),
-        np.column_stack(np.divmod(learner.rng.permutation(pairs) if explores else pairs[:0], width)),
-    )
+    cells = own.owners().astype(np.int64) * width + own.actions
+    model, seen = _for_sampling(mdp, cells, learner.Q[0].size), np.full(learner.Q[0].size, -1)
+    openings = np.column_stack(np.divmod(learner.rng.permutation(cells) if explores else cells[:0], width))
+    learner.is_noisy = len(own.targets) > len(cells)  # Then a calm table may only have missed a rare outcome so far.
     learner.may_overrate = bool(own.rewards.min() < 0 and (own.rewards[own.targets != own.size] > 0).any())
-    enough = max(_NOISY_STEPS, 20_000 * len(pairs))
+    enough = max(_NOISY_STEPS, 20_000 * len(cells)) if learner.is_noisy else np.inf
+    limit = int(min(_MOST_STEPS, enough)) if n_steps is None else n_steps
+    patience = max(30 * len(cells) * len(learner.Q) ** 2, 200_000) if explores else _NOISY_STEPS  # To retry every move.
     done = cursor = calm = 0
-    while done < (
-        limit := min(_MOST_STEPS, enough if learner.is_noisy else _MOST_STEPS) if n_steps is None else n_steps
-    ):
+    while done < limit and (calm < patience or learner.is_noisy or n_steps is not None):
         steps, totals = min(max(done // 8, 4), _CALL_STEPS, limit - done), np.zeros(3)
-        epsilon = max(0.5, 1 - done / (50 * len(pairs))) if learner.epsilon is None else learner.epsilon
+        epsilon = max(0.5, 1 - done / (50 * len(cells))) if learner.epsilon is None else learner.epsilon
         tables, seed = (learner.Q, learner.visits, learner.settings, seen), int(learner.rng.integers(2**62))
         cursor = updates.play(*tables, *model, openings, cursor, steps, longest, epsilon, seed, totals)
         done, calm = done + steps, 0 if totals[CHANGES] else calm + steps
-        learner.is_noisy = learner.is_noisy or bool((seen == VARIED).any())
         learner.record(done, totals[EPISODES], totals[RETURNS], mdp.start)
         if advance:
             advance(done / limit)
-        # Long enough to have tried every move again, and for a rare outcome to have shown itself.
-        if n_steps is None and calm >= (
-            max(30 * len(pairs) * len(learner.Q) ** 2, 200_000) if explores else _NOISY_STEPS
-        ):
-            return done, True
-    return done, learner.is_noisy and done >= enough
+    return done, bool(done >= enough if learner.is_noisy else calm >= patience)
 
 
 class Player:
