@@ -16,6 +16,13 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
+def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line."""
+    array = aligned(shape, dtype)
+    array.fill(0)
+    return array
+
+
 def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
     """A read-only, C-ordered view. Numba would compile a kernel again for each other kind of array."""
     view = np.ascontiguousarray(array, dtype).view()

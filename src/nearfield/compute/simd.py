@@ -182,7 +182,7 @@ def _reducing(name: str) -> Any:
     return reduce
 
 
-lane_sum, lane_min, lane_max = _reducing("fadd"), _reducing("<"), _reducing(">")
+lane_sum, lane_max = _reducing("fadd"), _reducing(">")
 
 
 @_primitive

@@ -2,10 +2,9 @@
 
 import math
 
-from nearfield.compute.arrays import Array
+from nearfield.compute.arrays import Array, zeros
 from nearfield.compute.jit import kernel
 from nearfield.compute.simd import fma, lane_sum, load, splat, square_root, store
-from nearfield.forecast.network import zeros
 
 _LANES = 32
 _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.999

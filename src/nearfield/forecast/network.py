@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, aligned, round_up, spans
+from nearfield.compute.arrays import Array, round_up, spans, zeros
 from nearfield.compute.products import DEPTH, add_outer, multiply, pack
 from nearfield.compute.threads import checkpoint, run
 from nearfield.compute.tile import ROWS, fill_panels, lanes_of
@@ -50,12 +50,6 @@ class Batch(NamedTuple):
     skips: Array
     targets: Any = None
     weights: Any = None  # Of each target's absolute error.
-
-
-def zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
-    array = aligned(shape, dtype)
-    array.fill(0)
-    return array
 
 
 def initial_weights(shape: Shape, rng: np.random.Generator, dtype: Any = np.float32) -> Array:

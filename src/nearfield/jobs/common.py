@@ -94,5 +94,10 @@ def summarise(
     }
 
 
+def numbered(rows: pd.DataFrame) -> pd.DataFrame:
+    """The first rows of a table, counted from 1 as a person would."""
+    return rows.set_axis(pd.RangeIndex(1, len(rows) + 1, name="row"))
+
+
 def renamings(names: dict[str, str]) -> list[str]:
     return [f"The table already has {old!r}, so the new column is {new!r}." for old, new in names.items() if old != new]

@@ -6,15 +6,14 @@ import numpy as np
 import pandas as pd
 
 from nearfield.checks import check_choice
-from nearfield.jobs.common import HIGHLIGHTS, renamings, summarise
+from nearfield.jobs.common import HIGHLIGHTS, numbered, renamings, summarise
 from nearfield.jobs.problems import KINDS, Problem, by_text, read_problem
 from nearfield.jobs.result import Result
-from nearfield.jobs.scores import amount
 from nearfield.reinforce.dynamics import NO_ACTION
 from nearfield.reinforce.mdp import MDP
 from nearfield.reinforce.qlearning import QLearning
 from nearfield.reinforce.sources import column_roles
-from nearfield.tables.cells import counted, listing
+from nearfield.tables.cells import amount, counted, listing
 from nearfield.tables.frames import with_answers
 
 _ROLLOUTS, _ROLLOUT_STEPS = 100, 50_000
@@ -190,5 +189,4 @@ def apply_policy(model: QLearning, frame: pd.DataFrame) -> Result:
     summary = summarise(
         "predict", headline, frame, None, renamings(names), added=list(names.values()), method="QLearning"
     )
-    first = table.head(HIGHLIGHTS)
-    return Result(table, summary, model, first.set_axis(pd.RangeIndex(1, len(first) + 1, name="row")))
+    return Result(table, summary, model, numbered(table.head(HIGHLIGHTS)))

@@ -9,7 +9,7 @@ from nearfield.compute.arrays import Array
 from nearfield.jobs.roles import clean_ids, counts_rows, has_header, words_of
 from nearfield.tables.cells import to_arrow
 from nearfield.tables.origin import origin_of
-from nearfield.tables.values import as_numbers, typed
+from nearfield.tables.values import as_matrix, as_numbers, typed
 
 _LEAST_FULL_GRID = 5  # Columns, if there are no gaps to show that it is one.
 
@@ -44,9 +44,7 @@ def _split_off_item_ids(frame: pd.DataFrame, cells: Array) -> bool:
 def read_grid(frame: pd.DataFrame, user_words: set[str], is_guessing: bool, notes: list[str]) -> tuple[Any, Array]:
     """The pairs of ids, and their values."""
     missing = origin_of(frame).missing
-    cells = np.column_stack(
-        [as_numbers(to_arrow(series), str(name), missing) for name, series in frame.iloc[:, 1:].items()]
-    )
+    cells = as_matrix(frame.iloc[:, 1:], missing)
     first, items = frame.iloc[:, 0], pd.Index(frame.columns[1:]) if has_header(frame) else None
     is_named = not user_words.isdisjoint(words_of(first.name))
     if _split_off_item_ids(frame, cells):

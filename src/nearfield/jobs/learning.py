@@ -12,13 +12,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from nearfield.checks import check_choice
 from nearfield.compute.arrays import Array, frozen
 from nearfield.jobs import relevance, scores
-from nearfield.jobs.common import HIGHLIGHTS, Names, get_frame, renamings, summarise
+from nearfield.jobs.common import HIGHLIGHTS, Names, get_frame, numbered, renamings, summarise
 from nearfield.jobs.methods import METHODS, Tuned, Tuner, affordable, tuning_rows
 from nearfield.jobs.predicting import answers_of
 from nearfield.jobs.result import Result
 from nearfield.jobs.target import Target, class_target, number_target
 from nearfield.search.duplicates import group_rows
-from nearfield.tables.cells import counted, listing
+from nearfield.tables.cells import amount, counted, listing
 from nearfield.tables.encoder import TableEncoder
 from nearfield.tables.frames import with_answers
 from nearfield.tables.headings import find_columns, loose
@@ -231,7 +231,7 @@ def _findings(facts: dict[str, Any]) -> list[str]:
 
 def _validation_score(method: dict[str, Any]) -> str:
     accuracy, rmse = method.get("validation_accuracy"), method.get("validation_rmse")
-    return f"{accuracy:.1%}" if accuracy is not None else "did not converge" if rmse is None else scores.amount(rmse)
+    return f"{accuracy:.1%}" if accuracy is not None else "did not converge" if rmse is None else amount(rmse)
 
 
 def _result(
@@ -254,4 +254,4 @@ def _result(
     order = dict.fromkeys(
         [*names.values(), *(name for name in shown.columns if str(name) == facts["target"]), *shown.columns]
     )
-    return Result(table, summary, model, first[list(order)].set_axis(pd.RangeIndex(1, len(first) + 1, name="row")))
+    return Result(table, summary, model, numbered(first[list(order)]))

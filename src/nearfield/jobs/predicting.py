@@ -10,15 +10,14 @@ from sklearn.base import is_classifier, is_clusterer, is_outlier_detector, is_re
 from sklearn.pipeline import Pipeline
 
 import nearfield
-from nearfield.jobs.common import HIGHLIGHTS, encode, get_frame, renamings, summarise
+from nearfield.jobs.common import HIGHLIGHTS, encode, get_frame, numbered, renamings, summarise
 from nearfield.jobs.detecting import flag_rows
 from nearfield.jobs.result import Result
 from nearfield.jobs.searching import list_neighbours
-from nearfield.tables.cells import to_arrow
 from nearfield.tables.encoder import TableEncoder
 from nearfield.tables.frames import with_answers
 from nearfield.tables.headings import find_columns
-from nearfield.tables.values import as_numbers
+from nearfield.tables.values import as_matrix
 
 # Models that do not take rows of features, each known by one of its methods.
 _OWN_WAYS = {
@@ -54,7 +53,7 @@ def predict(model: Any, table: Any, *, seed: int = 0, threads: int | None = None
         headline = f"Applied {facts['method']} to {len(frame):,} rows."
         summary = summarise("predict", headline, frame, encoder, renamings(names), added=list(names.values()), **facts)
         top = result.head(HIGHLIGHTS)[[*names.values(), *frame.columns]]
-        return Result(result, summary, model, top.set_axis(pd.RangeIndex(1, len(top) + 1, name="row")))
+        return Result(result, summary, model, numbered(top))
     distances, rows = last.kneighbors(X)
     return list_neighbours(
         "predict", frame, None, distances, rows, model, encoder, [], metric=str(last.effective_metric_), **facts
@@ -73,7 +72,7 @@ def _features(steps: list[Any], frame: pd.DataFrame) -> Any:
     else:
         names = getattr(first, "feature_names_in_", None)
         chosen = frame if names is None else frame.iloc[:, find_columns(names, frame.columns)]
-        X = np.column_stack([as_numbers(to_arrow(series), str(name)) for name, series in chosen.items()])
+        X = as_matrix(chosen)
     for step in steps[isinstance(first, TableEncoder) : -1]:
         X = step.transform(_named(X, step))
     return X if last is first and isinstance(first, TableEncoder) else _named(X, last)

@@ -15,10 +15,9 @@ from nearfield.reinforce import sources
 from nearfield.reinforce.environments import make_environment
 from nearfield.reinforce.mazes import is_maze
 from nearfield.reinforce.mdp import MDP
-from nearfield.tables.cells import to_arrow
 from nearfield.tables.frames import as_frame
 from nearfield.tables.origin import origin_of
-from nearfield.tables.values import as_numbers
+from nearfield.tables.values import as_matrix
 
 KINDS = ("matrix", "maze", "transitions", "log")
 _MAZE_BYTES = 2**24
@@ -124,11 +123,7 @@ def _labels(names: pd.Series) -> pd.Index:
 
 def _numbers(cells: pd.DataFrame, rows: Any, columns: Any) -> pd.DataFrame:
     missing = [*origin_of(cells).missing, "-inf", "x"]
-    return pd.DataFrame(
-        np.column_stack([as_numbers(to_arrow(series), str(name), missing) for name, series in cells.items()]),
-        rows,
-        columns,
-    )
+    return pd.DataFrame(as_matrix(cells, missing), rows, columns)
 
 
 def by_text(wanted: Any, known: pd.Index) -> list[Any]:

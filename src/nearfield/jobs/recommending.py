@@ -7,15 +7,14 @@ import pandas as pd
 
 from nearfield.checks import check_choice, check_count
 from nearfield.ids import as_ids
-from nearfield.jobs.common import HIGHLIGHTS, get_frame, renamings, summarise
+from nearfield.jobs.common import HIGHLIGHTS, get_frame, numbered, renamings, summarise
 from nearfield.jobs.interactions import Interactions, kind_of, read_interactions
 from nearfield.jobs.rankers import METHODS, TOP, Contest
 from nearfield.jobs.result import Result
 from nearfield.jobs.roles import clean_ids, has_header
-from nearfield.jobs.scores import amount
 from nearfield.jobs.titles import like_known, read_titles
 from nearfield.recommend.history import History, check_counts, read_history
-from nearfield.tables.cells import counted, listing
+from nearfield.tables.cells import amount, counted, listing
 from nearfield.tables.frames import with_answers
 from nearfield.tables.headings import find_columns
 
@@ -184,5 +183,4 @@ def apply_recommender(model: Any, frame: pd.DataFrame) -> Result:
     table, names = with_answers(frame, {"prediction": scores, "fallback": is_fallback})
     headline = f"Scored {counted(len(frame), 'pair')}, of which {is_fallback.sum():,} have an unknown user or item."
     summary = summarise("predict", headline, frame, None, renamings(names), added=list(names.values()), **facts)
-    first = table.head(HIGHLIGHTS)
-    return Result(table, summary, model, first.set_axis(pd.RangeIndex(1, len(first) + 1, name="row")))
+    return Result(table, summary, model, numbered(table.head(HIGHLIGHTS)))

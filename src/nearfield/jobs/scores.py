@@ -8,6 +8,7 @@ import pandas as pd
 
 from nearfield.compute.arrays import Array
 from nearfield.jobs.common import HIGHLIGHTS
+from nearfield.tables.cells import amount
 
 _Z = 1.96
 
@@ -15,10 +16,6 @@ _Z = 1.96
 def loss_of(guesses: Array, truth: Array, is_class: bool) -> float:
     """The error rate, or the root mean squared error."""
     return float((guesses != truth).mean() if is_class else np.sqrt(np.square(guesses - truth).mean()))
-
-
-def amount(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def is_clearly_lower(ours: Array, theirs: Array) -> bool:

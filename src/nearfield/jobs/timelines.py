@@ -9,7 +9,7 @@ from nearfield.jobs.roles import clean_ids, column_like, column_named, counts_ro
 from nearfield.jobs.times import MONTHS, date_parts, from_parts, read_times, seems_dates, spelled_times
 from nearfield.tables.cells import listing, to_arrow
 from nearfield.tables.origin import origin_of
-from nearfield.tables.values import as_numbers, is_number, typed
+from nearfield.tables.values import as_matrix, as_numbers, is_number, typed
 
 _TIMES = {"ds", "date", "datetime", "timestamp", "time", "period", "month", "quarter", "week", "day", "hour", "year"}
 _TIMES |= {"t", "step"}
@@ -156,7 +156,7 @@ def _from_wide(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     names, times = pd.Series(cells.columns.astype(str), name="headings"), pd.Series(np.arange(1, cells.shape[1] + 1))
     if has_header(frame) and (seems_dates(names) or names.str.fullmatch(r"\d{4}").all()):
         times = spelled_times(names, origin_of(frame).date_format, notes)
-    columns = [as_numbers(to_arrow(series), str(name), origin_of(frame).missing) for name, series in cells.items()]
+    values = as_matrix(cells, origin_of(frame).missing)
     notes.append("Each row is read as one series.")
     long = {"unique_id": ids.repeat(len(times)), "ds": np.tile(times.to_numpy(), len(ids))}
-    return pd.DataFrame(long | {"y": np.column_stack(columns).ravel()}, copy=False)
+    return pd.DataFrame(long | {"y": values.ravel()}, copy=False)

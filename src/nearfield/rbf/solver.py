@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, aligned, round_up
+from nearfield.compute.arrays import Array, aligned, round_up, zeros
 from nearfield.compute.progress import Advance
 from nearfield.compute.tile import LANES
 from nearfield.rbf.cache import KernelRows
@@ -70,8 +70,7 @@ def solve(
 
 def _empty_state(count: int) -> Array:
     """Whole panels. The rows beyond `count` cannot move, since their bounds are equal."""
-    state = aligned((6, round_up(count, LANES)), np.float64)
-    state.fill(0)
+    state = zeros((6, round_up(count, LANES)), np.float64)
     state[UP], state[DOWN] = np.inf, -np.inf
     return state
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, aligned, frozen, round_up, spans
+from nearfield.compute.arrays import Array, frozen, round_up, spans, zeros
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.simd import fma, lane_sum, load, prefetch, splat
 from nearfield.compute.threads import run
@@ -11,9 +11,7 @@ STEP = 16  # Values in a vector, and in a cache line.
 
 
 def zero_factors(rows: int, size: int) -> Array:
-    table = aligned((rows, round_up(size, STEP)), np.float32)
-    table.fill(0)
-    return table
+    return zeros((rows, round_up(size, STEP)), np.float32)
 
 
 def random_factors(counts: Array, drawn: int, size: int, spread: float, rng: np.random.Generator) -> Array:

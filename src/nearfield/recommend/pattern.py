@@ -50,8 +50,9 @@ def user_features(matrix: Any, directions: Array) -> Array:
 def item_features(matrix: Any, directions: Array) -> Array:
     chosen = _choices(matrix)
     users = chosen @ directions / np.maximum(np.diff(matrix.indptr), 1)[:, None].astype(np.float32)
-    sizes = np.sqrt(np.linalg.norm(chosen.T @ users, axis=0))
-    return _features(chosen.T @ users / np.maximum(sizes, 1e-20), tally(matrix.indices, matrix.shape[1]))
+    items = chosen.T @ users
+    sizes = np.sqrt(np.linalg.norm(items, axis=0))
+    return _features(items / np.maximum(sizes, 1e-20), tally(matrix.indices, matrix.shape[1]))
 
 
 class Expectation:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearfield.compute.arrays import Array
-from nearfield.tables.cells import MARKERS, counted, folded, is_text, marked, to_arrow
+from nearfield.tables.cells import MARKERS, amount, counted, folded, is_text, marked, to_arrow
 from nearfield.tables.values import as_numbers, as_times, as_words, is_time, spelled_words, with_decimal_commas
 
 IDENTIFIER = "identifier"
@@ -61,8 +61,7 @@ class Number:
 
     def describe(self, features: Array) -> str:
         """Encoded values in the user's own terms."""
-        value = self._restore(features)
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+        return amount(self._restore(features))
 
     def _restore(self, features: Array) -> float:
         value = float(features[0]) * self.spread + self.centre

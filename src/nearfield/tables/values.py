@@ -142,3 +142,8 @@ def spelled_words(series: pd.Series) -> Column | None:
     if written is None or not is_text(written[0]) or not count_true(pa.array(written[1])):
         return None
     return blanked(as_words(written[0]), pa.array(~written[1]))
+
+
+def as_matrix(frame: pd.DataFrame, missing: Sequence[str] = ()) -> Array:
+    """Every column of a frame as numbers."""
+    return np.column_stack([as_numbers(to_arrow(series), str(name), missing) for name, series in frame.items()])
