@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -21,3 +22,21 @@ def shared_data():
 @pytest.fixture
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def running_cluster():
+    """Two worker processes on loopback."""
+    from distributed import LocalCluster
+
+    ports = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **ports) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(running_cluster):
+    from distributed import Client
+
+    with Client(running_cluster) as connected:
+        yield connected

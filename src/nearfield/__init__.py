@@ -42,8 +42,8 @@ __all__ = [*MODELS, *OTHERS]
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that a command pays only for what it runs."""
-    if name == "jobs":
-        return import_module("nearfield.jobs")
+    if name in ("distributed", "jobs"):
+        return import_module(f"nearfield.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'nearfield' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module((MODELS | OTHERS)[name]), name)

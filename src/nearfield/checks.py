@@ -1,5 +1,6 @@
 """Checks on parameters and on state read from a model file. Each raises a ValueError that names the cause."""
 
+import os
 from numbers import Integral, Real
 from typing import Any
 
@@ -31,6 +32,11 @@ def check_finite(value: Any, name: str, allow_zero: bool = False) -> float:
 def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
+
+
+def machine_memory() -> float:
+    """In bytes. It is infinite where the system does not say."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else np.inf
 
 
 def saved_array(

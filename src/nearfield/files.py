@@ -22,6 +22,10 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
         raise ValueError(f"{path} is also an input, and writing would destroy it. Choose another name.")
 
 
+def draft_beside(target: Path) -> Path:
+    return target.with_name(f".nearfield-{secrets.token_hex(8)}.tmp")
+
+
 @contextmanager
 def atomic_output(path: FilePath) -> Iterator[BinaryIO]:
     check_output(path)
@@ -30,7 +34,7 @@ def atomic_output(path: FilePath) -> Iterator[BinaryIO]:
             yield stream
         return
     target = Path(path).resolve()
-    draft = target.with_name(f".nearfield-{secrets.token_hex(8)}.tmp")
+    draft = draft_beside(target)
     try:
         with draft.open("xb") as file:
             if target.exists():

@@ -7,8 +7,9 @@ import typer
 from typer.core import TyperGroup
 
 import nearfield
-from nearfield.cli.options import Choosing, Files, Metric, Reading, Run, grouped, split_names
-from nearfield.cli.running import arguments, execute, read
+from nearfield.cli.options import Choosing, Files, Metric, Reading, Run, Scheduler, grouped, split_names
+from nearfield.cli.places import place_for, read
+from nearfield.cli.running import arguments, execute
 
 
 class _Remembering(TyperGroup):
@@ -49,10 +50,11 @@ def outliers(
     metric: Metric = "euclidean",
     contamination: Annotated[float | None, typer.Option(help="The share of rows to flag, up to 0.5.")] = None,
     top: Annotated[int | None, typer.Option(help="The number of rows to flag.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Add outlier_score (higher is odder), is_outlier and outlier_reason to each row."""
     own = {"method": method, "k": k, "metric": metric, "contamination": contamination, "top": top}
-    _on_one_table("outliers", own, files, run, reading, choosing)
+    _on_one_table("outliers", own, files, run, reading, choosing, scheduler)
 
 
 @app.command(epilog="Example: nearfield cluster stops.csv --geo lat,lon --eps 500m -o groups.csv")
@@ -69,20 +71,23 @@ def cluster(
     ] = None,
     min_samples: Annotated[int | None, typer.Option(help="Rows within the radius of a core point.")] = None,
     geo: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Cluster places by these two columns.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Add cluster to each row (-1 is noise), and say what sets each cluster apart."""
     own = {"method": method, "k": k, "eps": eps, "min_samples": min_samples, "geo": geo and geo.split(",")}
-    _on_one_table("cluster", own, files, run, reading, choosing)
+    _on_one_table("cluster", own, files, run, reading, choosing, scheduler)
 
 
 def _on_one_table(
-    name: str, own: dict[str, Any], files: list[str], run: Run, reading: Reading, choosing: Choosing
+    name: str, own: dict[str, Any], files: list[str], run: Run, reading: Reading, choosing: Choosing, scheduler: Any
 ) -> None:
-    def job(**common: Any) -> Any:
-        table = read(files, reading, run)
-        return getattr(nearfield.jobs, name)(table, **own, **choosing.arguments(table.columns), **common)
+    place = place_for(scheduler, reading, run)
 
-    execute(job, run, files)
+    def job(**common: Any) -> Any:
+        table = place.read(files)
+        return place.job(name)(table, **own, **choosing.arguments(table.columns), **common)
+
+    execute(job, run, files, place)
 
 
 def _add_learning(name: str, text: str, example: str) -> None:
@@ -96,13 +101,16 @@ def _add_learning(name: str, text: str, example: str) -> None:
         target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.", show_default=False)],
         method: Annotated[str, typer.Option(help="knn, rbf or svm. auto compares the three.")] = "auto",
         test: Annotated[str | None, typer.Option(metavar="FILE", help="Score and predict these rows instead.")] = None,
+        scheduler: Scheduler = None,
     ) -> None:
-        def job(**common: Any) -> Any:
-            table, other = read(files, reading, run), None if test is None else read([test], reading, run)
-            chosen = choosing.arguments(table.columns)
-            return getattr(nearfield.jobs, name)(table, target, method=method, test=other, **chosen, **common)
+        place = place_for(scheduler, reading, run)
 
-        execute(job, run, [*files, test] if test else files)
+        def job(**common: Any) -> Any:
+            table, other = place.read(files), None if test is None else place.read([test])
+            chosen = choosing.arguments(table.columns)
+            return place.job(name)(table, target, method=method, test=other, **chosen, **common)
+
+        execute(job, run, [*files, test] if test else files, place)
 
 
 _add_learning(
@@ -233,6 +241,8 @@ def predict(
     files: Files,
     run: Run,
     reading: Reading,
+    scheduler: Scheduler = None,
 ) -> None:
     """Apply a saved model to new rows."""
-    execute(lambda **common: nearfield.jobs.predict(model, read(files, reading, run), **common), run, [model, *files])
+    place = place_for(scheduler, reading, run)
+    execute(lambda **common: place.job("predict")(model, place.read(files), **common), run, [model, *files], place)

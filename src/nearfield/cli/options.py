@@ -29,6 +29,12 @@ Metric = Annotated[
 ]
 
 
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on Dask, from and to folders of Parquet files. local starts a cluster."),
+]
+
+
 @dataclasses.dataclass
 class Run:
     output: Annotated[

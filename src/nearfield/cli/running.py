@@ -5,13 +5,13 @@ import os
 import shlex
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, NoReturn
 
 import nearfield
 from nearfield.cli.options import Reading, Run
+from nearfield.cli.places import Here
 from nearfield.cli.terminal import progress_bar, show
 from nearfield.compute.progress import listening
 from nearfield.files import FilePath, check_output
@@ -22,23 +22,14 @@ BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 arguments: list[str] = []  # Of this run, for its report.
 
 
-def read(files: list[str], reading: Reading, run: Run) -> Any:
-    import pyarrow
-
-    from nearfield.compute.threads import thread_count
-    from nearfield.tables.read import ColumnWarning
-
-    pyarrow.set_cpu_count(thread_count(run.threads))
-    warnings.simplefilter("ignore", ColumnWarning)  # The encoder raises the same complaint if the column is used.
-    return nearfield.read_table(files, n_jobs=run.threads, **vars(reading))
-
-
-def execute(job: Callable[..., Any], run: Run, inputs: Sequence[FilePath]) -> None:
+def execute(job: Callable[..., Any], run: Run, inputs: Sequence[FilePath], place: Here | None = None) -> None:
+    place = place or Here(Reading(), run)
     try:
-        _check_outputs(run, inputs)
-        with progress_bar() as listener:
-            result = _in_background(listening(listener)(lambda: job(seed=run.seed, threads=run.threads)))
-        _deliver(result, run)
+        _check_outputs(run, inputs, place)
+        with place.opened(inputs):
+            with progress_bar() as listener:
+                result = _in_background(listening(listener)(lambda: job(seed=run.seed, threads=run.threads)))
+            _deliver(result, run, place)
     except KeyboardInterrupt:
         _leave(INTERRUPTED, "Interrupted.")
     except BrokenPipeError:
@@ -75,16 +66,12 @@ def _in_background(work: Callable[[], Any]) -> Any:
     return outcome.result()
 
 
-def _check_outputs(run: Run, inputs: Sequence[FilePath]) -> None:
+def _check_outputs(run: Run, inputs: Sequence[FilePath], place: Here) -> None:
     # The shell may have opened an input as standard input.
     sources = ["/dev/stdin" if source == "-" else source for source in inputs]
     if str(run.output) == "-" and run.json:
         raise ValueError("--json and -o - cannot both have standard output.")
-    if run.output and str(run.output) != "-":
-        from nearfield.tables.write import output_format
-
-        check_output(run.output, sources)
-        output_format(run.output)
+    place.check_output(sources)
     files = {"-o": run.output, "--save": run.save, "--report": run.report}
     places: dict[Any, str] = {}
     for option, path in files.items():
@@ -94,9 +81,9 @@ def _check_outputs(run: Run, inputs: Sequence[FilePath]) -> None:
             raise ValueError(f"{places[path.resolve()]} and {option} name the same file.")
 
 
-def _deliver(result: Any, run: Run) -> None:
+def _deliver(result: Any, run: Run, place: Here) -> None:
     to_file = run.output is not None and str(run.output) != "-"
-    to_pipe = not (to_file or run.json or sys.stdout.isatty())
+    to_pipe = place.can_pipe and not (to_file or run.json or sys.stdout.isatty())
     summary = result.summary | {
         "output": str(run.output) if to_file else None,
         "model_file": run.save and str(run.save),
@@ -107,7 +94,7 @@ def _deliver(result: Any, run: Run) -> None:
         nearfield.save(result.model, run.save)
     if to_file or to_pipe:
         target: Any = run.output if to_file else sys.stdout.buffer
-        summary["escaped_cells"] = nearfield.write_table(result.table, target, n_jobs=run.threads)
+        summary["escaped_cells"] = place.write(result.table, target)
         sys.stdout.flush()
     if run.report:
         result.write_report(run.report, shlex.join(["nearfield", *arguments]))

@@ -1,5 +1,7 @@
 """Assigns rows to their nearest centres, again and again as the centres move."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nearfield.cluster.nearest import EXACT_LANES, Centres, Part, Scratch, assign, measure_centres, measure_rows
@@ -11,6 +13,18 @@ from nearfield.compute.tile import LANES, ROWS
 _CALL_WORK = 2**31
 _TASK_WORK = 2**24
 _WIDE_TILE = 4096  # Centres times columns, from which choosing the centres for a panel costs less than it can save.
+
+
+class Farthest(NamedTuple):
+    squares: Array
+    rows: Array
+    weights: Array
+    labels: Array
+
+    def first(self, count: int) -> "Farthest":
+        """From the farthest down, and without the rows that lie on their centre."""
+        order = np.argsort(-self.squares, kind="stable")[:count]
+        return Farthest(*(part[order[self.squares[order] > 0]] for part in self))
 
 
 class Assignment:
@@ -90,6 +104,23 @@ class Assignment:
             self.threads,
         )
         return found
+
+    def inertia(self) -> float:
+        return float((self.squares() * self.weights).sum())
+
+    def farthest(self, count: int) -> Farthest:
+        """The rows of any weight that are farthest from their centres."""
+        return Farthest(self.squares() * (self.weights > 0), self.X, self.weights, self.labels).first(count)
+
+    def draw(self, size: float, rng: np.random.Generator) -> tuple[Array, Array]:
+        """About `size` rows, and weights with which they stand for all (Bachem, Lucic and Krause 2018).
+
+        Far rows are likelier, so that a small, distant cluster is not missed.
+        """
+        costs = self.squares() * self.weights
+        chances = np.minimum(size / 2 * (self.weights / self.weights.sum() + costs / max(costs.sum(), 1e-300)), 1)
+        chosen = np.flatnonzero(rng.random(len(chances)) < chances)
+        return frozen(self.X[chosen]), self.weights[chosen] / chances[chosen]
 
 
 def _update(part: Part, centres: Centres) -> int:

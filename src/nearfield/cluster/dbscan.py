@@ -9,7 +9,7 @@ from nearfield.checks import State, check_count, check_positive, saved_array
 from nearfield.cluster.eps import choose_eps
 from nearfield.cluster.labels import label_by_nearest, label_regions
 from nearfield.compute.arrays import Array
-from nearfield.search.estimator import SearchEstimator, check_weights
+from nearfield.search.estimator import Gathered, SearchEstimator, check_weights
 
 
 class DBSCAN(ClusterMixin, SearchEstimator):
@@ -39,6 +39,7 @@ class DBSCAN(ClusterMixin, SearchEstimator):
     """
 
     min_samples_: float
+    _cores: Any = Gathered()
 
     def __init__(
         self,
@@ -58,25 +59,31 @@ class DBSCAN(ClusterMixin, SearchEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. A row of weight w counts as w rows towards `min_samples`."""
-        least = None if self.min_samples is None else check_count(self.min_samples, "min_samples")
-        eps = None if self.eps == "auto" else check_positive(self.eps, "eps (unless 'auto')")
+        eps, least = self._given()
         self._fit_index(self._validate(X, reset=True), least or 5)
         weights = check_weights(sample_weight, self.n_samples_fit_, allow_negative=True)
         self.eps_, self.min_samples_ = choose_eps(self._index, least, weights) if eps is None else (eps, least or 5)
         self.labels_, self.core_sample_indices_ = label_regions(self._index, self.eps_, self.min_samples_, weights)
-        self._cores = self._index.subset(self.core_sample_indices_)
+        self._keep_cores(self.core_sample_indices_, self.labels_)
         return self
+
+    def _keep_cores(self, rows: Array, labels: Array) -> None:
+        self._cores, self._core_labels = self._index.subset(rows), labels[rows]
+
+    def _given(self) -> tuple[float | None, int | None]:
+        least = None if self.min_samples is None else check_count(self.min_samples, "min_samples")
+        return None if self.eps == "auto" else check_positive(self.eps, "eps (unless 'auto')"), least
 
     @property
     def components_(self) -> Any:
-        return self._fit_X[self.core_sample_indices_]
+        return self._fit_X[np.asarray(self.core_sample_indices_)]
 
     def predict(self, X: Any) -> Array:
         """The cluster of each row's nearest core point within `eps`, or -1."""
         queries = self._queries(X, getattr(self, "_cores", None))
-        if not len(self.core_sample_indices_):
+        if not len(self._cores):
             return np.full(self._index.count(queries), -1)
-        return label_by_nearest(self._cores, self.labels_[self.core_sample_indices_], queries, self.eps_)
+        return label_by_nearest(self._cores, self._core_labels, queries, self.eps_)
 
     def _export_state(self) -> State:
         own = {"labels": self.labels_, "cores": self.core_sample_indices_, "eps": self.eps_}
@@ -90,4 +97,4 @@ class DBSCAN(ClusterMixin, SearchEstimator):
             check_positive(state["eps"], "eps"),
             state["min_samples"],
         )
-        self._cores = self._index.subset(self.core_sample_indices_)
+        self._keep_cores(self.core_sample_indices_, self.labels_)

@@ -1,6 +1,7 @@
 """Chooses DBSCAN's eps: the one whose clusters agree best with the hills of density in a sample."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from nearfield.search.metrics import BuiltIn
 _QUANTILES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.995, 1]
 _REFINEMENTS = 3
 _MOST_WIDENINGS = 60
+
+ClusterCount = Callable[[float, float], int]  # Among all rows, for an eps and a min_samples.
 
 
 def sample_size(index: Index) -> int:
@@ -38,24 +41,39 @@ def hills_of(sample: Index) -> Array:
     return find_hills(*sample.subset(firsts).nearest(k))[groups]
 
 
+def rows_for_eps(index: Index, count: int, least: float | None) -> int:
+    """How many of `count` rows, such as those of the index, it takes to choose eps."""
+    return min(count, sample_size(index) if least is None else max(sample_size(index), int(count * 4 / least)))
+
+
 def choose_eps(index: Index, least: float | None, weights: Array | None) -> tuple[float, float]:
-    """eps and min_samples. A sample stands for the whole: each of its rows weighs for those left out."""
+    """eps and min_samples."""
     rows = np.arange(len(index)) if weights is None else np.flatnonzero(weights > 0)
     total = len(rows) if weights is None else weights.sum()
-    size = sample_size(index) if least is None else max(sample_size(index), int(len(rows) * 4 / least))
-    sample = index.subset(rows := rows[sample_rows(len(rows), size)])
-    if least is None:
-        least = min(usual_k(len(rows)), len(rows)) * float(total) / len(rows)
-        least = round(least) if least >= 2 else least  # Weights may be shares.
-    if len(rows) < 2:
-        return 1.0, least
-    k = min(max(round(least * len(rows) / total), 2), len(rows))
+    rows = rows[sample_rows(len(rows), rows_for_eps(index, len(rows), least))]
     shares = None if weights is None else weights[rows] / weights[rows].mean()
+
+    def count_clusters(eps: float, least: float) -> int:
+        return int(label_regions(index, eps, least, weights)[0].max()) + 1
+
+    return eps_from_sample(index.subset(rows), shares, total, least, count_clusters)
+
+
+def eps_from_sample(
+    sample: Index, shares: Array | None, total: float, least: float | None, count_clusters: ClusterCount
+) -> tuple[float, float]:
+    """The sample stands for rows of weight `total`: each of its rows weighs for those left out."""
+    if least is None:
+        least = min(usual_k(len(sample)), len(sample)) * float(total) / len(sample)
+        least = round(least) if least >= 2 else least  # Weights may be shares.
+    if len(sample) < 2:
+        return 1.0, least
+    k = min(max(round(least * len(sample) / total), 2), len(sample))
     hills, radii = hills_of(sample), sample.nearest(k - 1)[0][:, -1]
     if not radii.any():  # Every row has enough copies, and any radius below the gaps between them will do.
         radii = np.array([_smallest_gap(sample) / 2])
     if hills.max() == 0:
-        return _for_one_cluster(index, radii[radii > 0], least, weights), least
+        return _for_one_cluster(radii[radii > 0], least, count_clusters), least
     return _best_agreeing(sample, hills, radii[radii > 0], k, shares), least
 
 
@@ -66,11 +84,11 @@ def _smallest_gap(sample: Index) -> float:
     return (float(distinct.nearest(1)[0].min()) or 1e-9) if len(distinct) > 1 else 2.0
 
 
-def _for_one_cluster(index: Index, radii: Array, least: float, weights: Array | None) -> float:
+def _for_one_cluster(radii: Array, least: float, count_clusters: ClusterCount) -> float:
     """Wide enough for nearly all rows, and then until chance clusters in the tails have joined."""
     eps = float(np.quantile(radii, 0.98))
     for _ in range(_MOST_WIDENINGS):  # Rows between which no distance is known never join.
-        if label_regions(index, eps, least, weights)[0].max() <= 0:
+        if count_clusters(eps, least) <= 1:
             break
         eps *= 1.5
     return eps

@@ -11,15 +11,15 @@ from nearfield.checks import State, check_choice, check_count, check_positive, s
 from nearfield.cluster.assignment import Assignment
 from nearfield.cluster.centres import CentreModel, dense_rows, nearest_centres
 from nearfield.cluster.count import choose_count
-from nearfield.cluster.lloyd import Fit, escape, lloyd, seed_centres
-from nearfield.compute.arrays import Array, frozen, sample_rows
+from nearfield.cluster.lloyd import Assigned, Fit, escape, lloyd, seed_centres
+from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
 from nearfield.search.estimator import check_weights
 from nearfield.search.rows import check_values
 
 _ROWS_FOR_EACH_CENTRE = 200  # In the sample on which local optima are escaped.
-_LEAST_SAMPLE = 20_000
+LEAST_SAMPLE = 20_000
 
 
 class KMeans(CentreModel):
@@ -73,18 +73,19 @@ class KMeans(CentreModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres of the rows of X."""
+        X = dense_rows(self, X, reset=True)
+        weights, rng = check_weights(sample_weight, len(X)), generator(self.random_state)
+        threads = thread_count(self.n_jobs)
+        k = self._count(X, weights, rng, threads)
+        rows = Assignment(X, weights, k, threads)
+        return self._converge(rows, rows, k, self._tolerance(X), rng)
+
+    def _converge(self, rows: Assigned, sample: Assignment, k: int, tolerance: float, rng: np.random.Generator) -> Self:
+        """The starts come from `sample`, which is `rows` or stands for them."""
         check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
         check_count(self.max_iter, "max_iter")
-        X = dense_rows(self, X, reset=True)
-        weights, rng, threads = (
-            check_weights(sample_weight, len(X)),
-            generator(self.random_state),
-            thread_count(self.n_jobs),
-        )
-        k = self._count(X, weights, rng, threads)
-        rows, tolerance = Assignment(X, weights, k, threads), self._tolerance(X)
         fits = [
-            lloyd(rows, self._start(rows, k, rng, tolerance), self.max_iter, tolerance) for _ in range(self._tries())
+            lloyd(rows, self._start(sample, k, rng, tolerance), self.max_iter, tolerance) for _ in range(self._tries())
         ]
         best = min(fits, key=lambda fit: fit.inertia)
         if best is not fits[-1]:
@@ -92,17 +93,16 @@ class KMeans(CentreModel):
         self._keep(best, rows.labels, rows.totals()[1])
         if (found := np.count_nonzero(self._weights)) < k:
             message = f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}), as rows are equal."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
     def _keep(self, fit: Fit, labels: Array, weights: Array) -> None:
         self.cluster_centers_, self.inertia_, self.n_iter_ = fit
         self.labels_, self._weights, self.n_clusters_ = labels, weights, len(fit.centres)
 
-    def _count(self, X: Array, weights: Array | None, rng: np.random.Generator, threads: int) -> int:
+    def _count(self, X: Any, weights: Array | None, rng: np.random.Generator, threads: int) -> int:
         if self.n_clusters == "auto":
-            is_given = not (isinstance(self.init, str) or callable(self.init))
-            return len(self.init) if is_given else choose_count(X, weights, rng, threads)
+            return len(self.init) if self._has_given_start() else choose_count(X, weights, rng, threads)
         k = check_count(self.n_clusters, "n_clusters (unless 'auto')")
         if k > len(X):
             raise ValueError(f"n_samples={len(X)} should be >= n_clusters={k}.")
@@ -111,10 +111,13 @@ class KMeans(CentreModel):
     def _tolerance(self, X: Array) -> float:
         if not check_positive(self.tol, "tol", allow_zero=True):
             return 0.0
-        return self.tol * float(X[sample_rows(len(X), _LEAST_SAMPLE)].var(axis=0, dtype=np.float64).mean())
+        return self.tol * float(X[sample_rows(len(X), LEAST_SAMPLE)].var(axis=0, dtype=np.float64).mean())
+
+    def _has_given_start(self) -> bool:
+        return not (isinstance(self.init, str) or callable(self.init))
 
     def _tries(self) -> int:
-        if not (isinstance(self.init, str) or callable(self.init)):
+        if self._has_given_start():
             return 1
         return (1 if self.init == "k-means++" else 10) if self.n_init == "auto" else check_count(self.n_init, "n_init")
 
@@ -149,8 +152,7 @@ class KMeans(CentreModel):
         pulls = sums - weights[:, None] * (self.cluster_centers_ - rows.origin)
         centres = self.cluster_centers_ + pulls / np.maximum(self._weights + weights, 1e-300)[:, None]
         rows.update(centres)
-        inertia = float((rows.squares() * rows.weights).sum())
-        self._keep(Fit(centres, inertia, self.n_iter_ + 1), rows.labels, self._weights + weights)
+        self._keep(Fit(centres, rows.inertia(), self.n_iter_ + 1), rows.labels, self._weights + weights)
         return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -172,20 +174,14 @@ class KMeans(CentreModel):
         self._keep(Fit(self.cluster_centers_, float(state["inertia"]), int(state["iterations"])), self.labels_, weights)
 
 
+def sample_size(k: int) -> int:
+    return max(LEAST_SAMPLE, _ROWS_FOR_EACH_CENTRE * k)
+
+
 def _sample(rows: Assignment, k: int, rng: np.random.Generator) -> Assignment:
-    """Weighted rows that stand for all (Bachem, Lucic and Krause 2018). Far rows are likelier, so that a small,
-    distant cluster is not missed.
-    """
-    size = max(_LEAST_SAMPLE, _ROWS_FOR_EACH_CENTRE * k)
+    size = sample_size(k)
     if len(rows.X) <= 2 * size:
         return rows
-    rows.update(seed_centres(*_uniform(rows, size // 8, rng), k, rng))
-    costs = rows.squares() * rows.weights
-    chances = np.minimum(size / 2 * (rows.weights / rows.weights.sum() + costs / max(costs.sum(), 1e-300)), 1)
-    chosen = np.flatnonzero(rng.random(len(chances)) < chances)
-    return Assignment(frozen(rows.X[chosen]), rows.weights[chosen] / chances[chosen], k, rows.threads)
-
-
-def _uniform(rows: Assignment, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    chosen = rng.integers(len(rows.X), size=size)
-    return rows.X[chosen], rows.weights[chosen]
+    few = rng.integers(len(rows.X), size=size // 8)
+    rows.update(seed_centres(rows.X[few], rows.weights[few], k, rng))
+    return Assignment(*rows.draw(size, rng), k, rows.threads)

@@ -1,12 +1,12 @@
 """Lloyd's iteration, its starting centres, and the way out of its local optima."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from nearfield.cluster.assignment import Assignment
+from nearfield.cluster.assignment import Assignment, Farthest
 from nearfield.compute.arrays import Array, aligned, frozen, round_up, spans
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.simd import fma, lane_sum, load, splat, store
@@ -23,7 +23,20 @@ class Fit(NamedTuple):
     iterations: int
 
 
-def lloyd(rows: Assignment, centres: Array, max_iter: int, tolerance: float) -> Fit:
+class Assigned(Protocol):
+    """What the iteration asks of rows, wherever they are held. `Assignment` describes each."""
+
+    labels: Any
+
+    @property
+    def origin(self) -> Array: ...
+    def update(self, centres: Array) -> int: ...
+    def totals(self) -> tuple[Array, Array]: ...
+    def inertia(self) -> float: ...
+    def farthest(self, count: int) -> Farthest: ...
+
+
+def lloyd(rows: Assigned, centres: Array, max_iter: int, tolerance: float) -> Fit:
     """Until the squared moves of the centres add up to `tolerance` or less. Leaves the labels in `rows`."""
     rows.update(centres)
     iterations = 0
@@ -33,20 +46,18 @@ def lloyd(rows: Assignment, centres: Array, max_iter: int, tolerance: float) -> 
         iterations += 1
         if not rows.update(centres) or shift <= tolerance:
             break
-    return Fit(centres, float((rows.squares() * rows.weights).sum()), iterations)
+    return Fit(centres, rows.inertia(), iterations)
 
 
-def _means(rows: Assignment, centres: Array) -> Array:
+def _means(rows: Assigned, centres: Array) -> Array:
     """A centre without rows takes over the row that is farthest from its own."""
     sums, weights = rows.totals()
     empty = np.flatnonzero(weights <= 0)
     if len(empty):
-        squares = rows.squares() * (rows.weights > 0)
-        farthest = np.argsort(-squares, kind="stable")[: len(empty)]
-        for centre, row in zip(empty, farthest[squares[farthest] > 0], strict=False):
-            sums[centre], weights[centre] = rows.weights[row] * (rows.X[row] - rows.origin), rows.weights[row]
-            sums[rows.labels[row]] -= sums[centre]
-            weights[rows.labels[row]] -= weights[centre]
+        for centre, _, row, weight, label in zip(empty, *rows.farthest(len(empty)), strict=False):
+            sums[centre], weights[centre] = weight * (row - rows.origin), weight
+            sums[label] -= sums[centre]
+            weights[label] -= weight
     filled = weights > 1e-12 * weights.max() if len(empty) else weights > 0
     return np.where(filled[:, None], rows.origin + sums / np.where(filled, weights, 1)[:, None], centres)
 

@@ -1,5 +1,7 @@
 """Disjoint sets that several threads may join at once. A set's root is its lowest member."""
 
+import numpy as np
+
 from nearfield.compute.arrays import Array
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.simd import swap_if
@@ -32,3 +34,12 @@ def flatten(parents: Array) -> None:
     """Point every member at its root. A parent is never above its child, so one pass does it."""
     for member in range(len(parents)):
         parents[member] = parents[parents[member]]
+
+
+def lowest_linked(pairs: Array) -> tuple[Array, Array]:
+    """The different numbers in two rows of links, ascending, and for each the lowest that a chain of links leads to."""
+    members, places = np.unique(pairs, return_inverse=True)
+    parents = np.arange(len(members), dtype=np.int32)
+    join_pairs(parents, places[0], places[1].astype(np.int32))
+    flatten(parents)
+    return members, members[parents]

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,8 +33,20 @@ from nearfield.tables.frames import with_answers
 _KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "ft": 0.0003048}
 _SHOWN, _PROFILED = 12, 200
 _STEEPNESS = (0.4, 0.2, 0.1, 0.05, 0.025, 0.01)  # The values of xi that are tried for OPTICS.
-_TRIAL_ROWS = 30_000
+TRIAL_ROWS = 30_000
 _SAME = 0.8  # The agreement from which two clusterings tell one story.
+
+
+class Asked(NamedTuple):
+    """The options, checked."""
+
+    method: str
+    k: int | None
+    eps: float | None
+    least: int | None
+    metric: str
+    seed: int
+    threads: int | None
 
 
 def cluster(
@@ -56,35 +68,58 @@ def cluster(
 
     The arguments are the options of `nearfield cluster`.
     """
-    if geo is not None and columns is not None:
-        raise ValueError("--geo names the columns itself, so drop --columns.")
-    method = _method(method, k, by_density=not (eps is None and min_samples is None and geo is None))
-    radius, metric = _radius(eps, geo is not None), "euclidean" if geo is None else "geo"
-    frame = get_frame(table)
-    encoder = fit_encoder(
-        frame, metric, scale, columns=geo or columns, exclude=exclude, categorical=categorical, n_jobs=threads
-    )
-    X = encode(encoder, frame, metric)
-    index = Index(X, resolve(metric), n_jobs=threads)
-    sample = sample_rows(len(X), sample_size(index))
-    hills = hills_of(index.subset(sample))
+    asked, frame = read_options(method, k, eps, min_samples, geo, columns, seed, threads), get_frame(table)
+    choices = {"columns": geo or columns, "exclude": exclude, "categorical": categorical}
+    encoder = fit_encoder(frame, asked.metric, scale, n_jobs=threads, **choices)
+    X = encode(encoder, frame, asked.metric)
+    sample, hills = sampled_hills(asked, X)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # The summary says as much.
-        if method == "auto":
-            method, model = _choose_by_numbers(X, encoder, seed, threads) or _choose(X, seed, threads)
+        if asked.method == "auto":
+            method, model = choose_method(X, encoder, seed, threads)
         else:
-            model = _model(method, len(X), k, radius, min_samples, metric, seed, threads).fit(X)
-        if method == "optics" and radius is None:
+            method, model = asked.method, new_model(asked, len(X)).fit(X)
+        if method == "optics" and asked.eps is None:
             fits = {xi: agreement(hills, model.set_params(xi=xi).extract().labels_[sample]) for xi in _STEEPNESS}
             model.set_params(xi=max(fits, key=fits.__getitem__)).extract()
-        by_centres = model if method == "kmeans" and k is None else None
-        has_structure = hills.max() > 0 or (
-            geo is None and (by_centres or _by_centres(X, seed, threads)).n_clusters_ > 1
-        )
-    facts: Any = {"method": method, "has_structure": bool(has_structure)}
-    if method == "dbscan" or radius is not None:
-        facts |= {"eps": getattr(model, "eps_", radius), "units": distance_units(metric, encoder)}
+        facts = facts_of(asked, method, model, encoder, X, hills)
+    labels, pipeline = model.labels_.astype(np.int64), Pipeline([("encoder", encoder), ("model", model)])
+    answers, names = with_answers(frame, {"cluster": labels})
+    summary, highlights = describe(frame, pipeline, X, labels, np.bincount(labels + 1), names, k, facts)
+    evidence = {
+        "X": X,
+        "encoder": encoder,
+        "label": identifier(encoder, frame),
+        "metric": getattr(model, "metric", None),
+    }
+    return Result(answers, summary, pipeline, highlights, evidence)
+
+
+def read_options(
+    method: str, k: int | None, eps: Any, least: int | None, geo: Names, columns: Names, seed: int, threads: int | None
+) -> Asked:
+    if geo is not None and columns is not None:
+        raise ValueError("--geo names the columns itself, so drop --columns.")
+    method = _method(method, k, by_density=not (eps is None and least is None and geo is None))
+    return Asked(method, k, _radius(eps, geo is not None), least, "euclidean" if geo is None else "geo", seed, threads)
+
+
+def sampled_hills(asked: Asked, X: Array) -> tuple[Array, Array]:
+    """Some rows, and the hill of density that each lies on."""
+    index = Index(X, resolve(asked.metric), n_jobs=asked.threads)
+    sample = sample_rows(len(X), sample_size(index))
+    return sample, hills_of(index.subset(sample))
+
+
+def facts_of(asked: Asked, method: str, model: Any, encoder: Any, X: Array, hills: Array) -> dict[str, Any]:
+    by_centres = model if method == "kmeans" and asked.k is None else None
+    has_structure = hills.max() > 0 or (
+        asked.metric != "geo" and (by_centres or _by_centres(X, asked.seed, asked.threads)).n_clusters_ > 1
+    )
+    facts: dict[str, Any] = {"method": method, "has_structure": bool(has_structure)}
+    if method == "dbscan" or asked.eps is not None:
+        facts |= {"eps": getattr(model, "eps_", asked.eps), "units": distance_units(asked.metric, encoder)}
         facts["min_samples"] = getattr(model, "min_samples_", model.min_samples)
-    return _result(frame, X, Pipeline([("encoder", encoder), ("model", model)]), k, facts)
+    return facts
 
 
 def _method(method: str, k: int | None, by_density: bool) -> str:
@@ -111,16 +146,8 @@ def _radius(eps: float | str | None, is_geo: bool) -> float | None:
     return check_positive(float(found[1]), "--eps") * _KILOMETRES.get(found[2], 1.0)
 
 
-def _model(
-    method: str,
-    count: int,
-    k: int | None,
-    eps: float | None,
-    least: int | None,
-    metric: str,
-    seed: int,
-    threads: int | None,
-) -> Any:
+def new_model(asked: Asked, count: int) -> Any:
+    method, k, eps, least, metric, seed, threads = asked
     if method == "dbscan":
         return nearfield.DBSCAN(eps or "auto", min_samples=least, metric=metric, n_jobs=threads)
     if method == "optics":
@@ -137,10 +164,15 @@ def _by_centres(X: Array, seed: int, threads: int | None) -> Any:
     return nearfield.KMeans("auto", random_state=seed, n_jobs=threads).fit(X)
 
 
+def choose_method(X: Array, encoder: Any, seed: int, threads: int | None) -> tuple[str, Any]:
+    """The method, and its fitted model."""
+    return _choose_by_numbers(X, encoder, seed, threads) or _choose(X, seed, threads)
+
+
 def _choose(X: Array, seed: int, threads: int | None) -> tuple[str, Any]:
     """K-Means, which labels every row, unless it cuts across the dense regions. Then they are not round."""
     by_centres = _by_centres(X, seed, threads)
-    by_density = nearfield.DBSCAN(n_jobs=threads).fit(X[sample := sample_rows(len(X), _TRIAL_ROWS)])
+    by_density = nearfield.DBSCAN(n_jobs=threads).fit(X[sample := sample_rows(len(X), TRIAL_ROWS)])
     labels = by_density.labels_
     if labels.max() > 0 and agreement(by_centres.labels_[sample][labels >= 0], labels[labels >= 0]) < _SAME:
         return "dbscan", by_density if len(sample) == len(X) else by_density.fit(X)
@@ -151,19 +183,31 @@ def _choose_by_numbers(X: Array, encoder: Any, seed: int, threads: int | None) -
     """Any category splits the rows cleanly, which is no news. Where the numbers form clusters, they set the count."""
     numbers = [place.start for use, place in encoder._parts() if use.kind != "category"]
     if 0 < len(numbers) < X.shape[1]:
-        method, model = _choose(X[sample_rows(len(X), _TRIAL_ROWS)][:, numbers], seed, threads)
+        method, model = _choose(X[sample_rows(len(X), TRIAL_ROWS)][:, numbers], seed, threads)
         if method == "kmeans" and model.n_clusters_ > 1:
             return method, nearfield.KMeans(model.n_clusters_, random_state=seed, n_jobs=threads).fit(X)
     return None
 
 
-def _result(frame: pd.DataFrame, X: Array, model: Pipeline, k: int | None, facts: dict[str, Any]) -> Result:
-    labels = model[-1].labels_.astype(np.int64)
-    table, names = with_answers(frame, {"cluster": labels})
-    profiles, noise = cluster_profiles(model[0], X, labels, _PROFILED), int((labels < 0).sum())
+def describe(
+    frame: pd.DataFrame,
+    model: Pipeline,
+    X: Array,
+    labels: Array,
+    counts: Array,
+    names: dict[str, str],
+    k: int | None,
+    facts: dict[str, Any],
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The summary and the highlights. X and `labels` may be a sample. `counts` are of noise and of each cluster."""
+    profiles, noise, total = (
+        cluster_profiles(model[0], X, labels, counts[1:], _PROFILED),
+        int(counts[0]),
+        int(counts.sum()),
+    )
     if getattr(model[-1], "metric", None) == "geo":
         locate_clusters(profiles, X, labels)
-    headline = f"{counted(len(profiles), 'cluster')} in {len(frame):,} rows, by {facts['method']}"
+    headline = f"{counted(len(profiles), 'cluster')} in {total:,} rows, by {facts['method']}"
     headline += f", and {counted(noise, 'row')} of noise (-1)." if noise else "."
     notes = renamings(names)
     if not facts["has_structure"]:
@@ -175,13 +219,13 @@ def _result(frame: pd.DataFrame, X: Array, model: Pipeline, k: int | None, facts
         notes.append(f"Only {len(profiles)} of the {k} clusters have any rows.")
     if len(profiles) > _SHOWN:
         notes.append("These are only the largest. --json lists all.")
-    facts |= {"clusters": len(profiles), "noise": noise, "profiles": profiles, "added": list(names.values())}
+    facts |= {
+        "rows": total,
+        "clusters": len(profiles),
+        "noise": noise,
+        "profiles": profiles,
+        "added": list(names.values()),
+    }
     rows = [(each["cluster"], each["size"], "; ".join(each["traits"])) for each in profiles[:_SHOWN]]
     highlights = pd.DataFrame(rows, columns=["cluster", "rows", "what sets it apart"]).set_index("cluster")
-    evidence = {
-        "X": X,
-        "encoder": model[0],
-        "label": identifier(model[0], frame),
-        "metric": getattr(model[-1], "metric", None),
-    }
-    return Result(table, summarise("cluster", headline, frame, model[0], notes, **facts), model, highlights, evidence)
+    return summarise("cluster", headline, frame, model[0], notes, **facts), highlights

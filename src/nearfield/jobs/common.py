@@ -32,6 +32,10 @@ def get_frame(table: Any) -> pd.DataFrame:
 
 
 def fit_encoder(frame: pd.DataFrame, metric: str, scale: str | None, **options: Any) -> TableEncoder:
+    return check_encoder(new_encoder(frame, metric, scale, **options).fit(frame), metric)
+
+
+def new_encoder(frame: pd.DataFrame, metric: str, scale: str | None, **options: Any) -> TableEncoder:
     """Scaling would change the meaning of some metrics, so by default those get the values as they are."""
     if metric == "precomputed":
         raise ValueError("A job measures distances itself. For precomputed ones, use the estimator.")
@@ -39,7 +43,10 @@ def fit_encoder(frame: pd.DataFrame, metric: str, scale: str | None, **options: 
         raise ValueError(f"The {metric} metric needs latitude and longitude as they are, so drop --scale.")
     if metric in _PLACES and options["columns"] is None:
         options["columns"] = _coordinates(frame)
-    encoder = TableEncoder(scale=scale or ("none" if metric in _UNSCALED else "standard"), **options).fit(frame)
+    return TableEncoder(scale=scale or ("none" if metric in _UNSCALED else "standard"), **options)
+
+
+def check_encoder(encoder: TableEncoder, metric: str) -> TableEncoder:
     if metric in _PLACES and [each["use"] for each in encoder.summary_ if each["use"] != "left out"] != ["number"] * 2:
         raise ValueError(f"The {metric} metric takes two columns of numbers. Name them with --columns LAT,LON.")
     return encoder

@@ -26,7 +26,7 @@ from nearfield.jobs.result import Result
 from nearfield.jobs.wording import outlier_reasons
 from nearfield.tables.frames import with_answers
 
-_USUAL_K = {"auto": 1, "lof": 20, "knn": 5, "cblof": 8, "ocsvm": 1}
+USUAL_K = {"auto": 1, "lof": 20, "knn": 5, "cblof": 8, "ocsvm": 1}
 
 
 def outliers(
@@ -49,9 +49,9 @@ def outliers(
     The arguments are the options of `nearfield outliers`.
     """
     method = method or ("auto" if k is None and metric == "euclidean" else "lof")
-    _check_options(method, k, metric, scale, contamination, top)
+    check_options(method, k, metric, scale, contamination, top)
     frame, notes = get_frame(table), list[str]()
-    k = usable_k(check_count(_USUAL_K[method] if k is None else k, "-k"), len(frame) - 1, notes)
+    k = usable_k(check_count(USUAL_K[method] if k is None else k, "-k"), len(frame) - 1, notes)
     # LOF tells ties from rounding by the size of the values, which centring would hide.
     choices = {"columns": columns, "exclude": exclude, "categorical": categorical, "center": metric == "cosine"}
     encoder = fit_encoder(frame, metric, "none" if method == "auto" else scale, n_jobs=threads, **choices)
@@ -70,8 +70,8 @@ def outliers(
     )
 
 
-def _check_options(method: str, k: Any, metric: str, scale: Any, contamination: Any, top: Any) -> None:
-    check_choice(method, "--method", tuple(_USUAL_K))
+def check_options(method: str, k: Any, metric: str, scale: Any, contamination: Any, top: Any) -> None:
+    check_choice(method, "--method", tuple(USUAL_K))
     if top is not None and contamination is not None:
         raise ValueError("Give --top or --contamination, not both.")
     if top is not None:
@@ -107,7 +107,7 @@ def _lowest_density(densities: Array, contamination: float | None) -> float:
     return float(low * min((low / high) ** 3, 0.5))
 
 
-def _highest(scores: Array, count: int) -> Array:
+def highest(scores: Array, count: int) -> Array:
     """The rows with the highest scores, from the top down, and equal ones in row order."""
     rows = np.flatnonzero(scores >= np.partition(scores, -min(count, len(scores)))[-min(count, len(scores))])
     return rows[np.argsort(-scores[rows], kind="stable")][:count]
@@ -124,22 +124,41 @@ def flag_rows(
     top: int | None = None,
     **facts: Any,
 ) -> Result:
-    detector = model[-1] if isinstance(model, Pipeline) else model
-    threshold = -detector.offset_
-    flags = scores > threshold
+    detector = _detector_in(model)
+    flags = scores > -detector.offset_
     if top is not None:
-        flags[_highest(scores, top)] = True  # Also where the last place is tied.
+        flags[highest(scores, top)] = True  # Also where the last place is tied.
     answers: dict[str, Any] = {"outlier_score": scores, "is_outlier": flags}
     if hasattr(detector, "explain") and encoder is not None:
         answers["outlier_reason"] = outlier_reasons(detector, encoder, X, flags)
     table, names = with_answers(frame, answers)
-    headline = f"{flags.sum():,} of {len(frame):,} rows are outliers, with a score above {threshold:.4g}."
-    facts |= {"outliers": int(flags.sum()), "threshold": threshold, "added": list(names.values())}
-    summary = summarise(job, headline, frame, encoder, notes + renamings(names), **facts)
-    first, label = _highest(scores, HIGHLIGHTS), identifier(encoder, frame)
+    first, counts = highest(scores, HIGHLIGHTS), (int(flags.sum()), len(frame))
+    rows = table.iloc[first].set_axis(first)
+    summary, highlights = describe(job, frame, rows, counts, names, model, encoder, notes, facts)
+    evidence = {"X": X, "encoder": encoder, "label": identifier(encoder, frame), "like": "outliers"}
+    evidence |= {"metric": getattr(detector, "metric", None), "highest": partial(highest, scores)}
+    return Result(table, summary, model, highlights, evidence)
+
+
+def _detector_in(model: Any) -> Any:
+    return model[-1] if isinstance(model, Pipeline) else model
+
+
+def describe(
+    job: str,
+    frame: pd.DataFrame,
+    oddest: pd.DataFrame,
+    counts: tuple[int, int],
+    names: dict[str, str],
+    model: Any,
+    encoder: Any,
+    notes: list[str],
+    facts: dict[str, Any],
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The summary and the highlights. `oddest` is indexed by row, and `counts` are of the outliers and of all rows."""
+    (flagged, count), threshold, label = counts, -_detector_in(model).offset_, identifier(encoder, frame)
+    headline = f"{flagged:,} of {count:,} rows are outliers, with a score above {threshold:.4g}."
+    facts = facts | {"rows": count, "outliers": flagged, "threshold": threshold, "added": list(names.values())}
     shown = dict.fromkeys([*([] if label is None else [label]), *names.values(), *frame.columns])
-    highlights = table.iloc[first][list(shown)].set_axis(pd.Index(first + 1, name="row"))
-    evidence = {"X": X, "encoder": encoder, "label": label, "metric": getattr(detector, "metric", None)}
-    return Result(
-        table, summary, model, highlights, evidence | {"like": "outliers", "highest": partial(_highest, scores)}
-    )
+    highlights = oddest[list(shown)].set_axis(pd.Index(oddest.index + 1, name="row"))
+    return summarise(job, headline, frame, encoder, notes + renamings(names), **facts), highlights

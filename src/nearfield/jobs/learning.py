@@ -52,6 +52,24 @@ class _Rows:
     y: Array
 
 
+@dataclass
+class Table:
+    """The rows to learn from. Each fit leaves `out` some of the labelled ones. A subclass may hold more elsewhere."""
+
+    frame: pd.DataFrame
+    known: Target
+
+    def count(self) -> int:
+        return len(self.known.rows)
+
+    def fit_encoder(self, encoder: TableEncoder, out: Array) -> TableEncoder:
+        return encoder.fit(self.frame.iloc[np.delete(self.known.rows, out)])
+
+    def fit_model(self, model: Any, encoder: TableEncoder, shaper: Any, X: Array, out: Array) -> Any:
+        """X is what the encoder and the shaper make of the frame's other labelled rows."""
+        return model.fit(X, self.known.labels(np.delete(self.known.values, out)))
+
+
 def _learn(
     job: str,
     table: Any,
@@ -67,20 +85,36 @@ def _learn(
     threads: int | None = None,
 ) -> Result:
     check_choice(method, "--method", ("auto", *METHODS))
-    frame, notes, is_class = get_frame(table), list[str](), job == "classify"
-    series = frame.iloc[:, find_columns([target], frame.columns)[0]]
-    known = (
-        class_target(series, loose(target) in map(loose, categorical or ()), notes)
-        if is_class
-        else number_target(series)
-    )
-    encoder = _encoder(
-        frame, known.name, columns, exclude, notes, categorical=categorical, scale=scale or "standard", n_jobs=threads
-    )
-    shown = frame if test is None else get_frame(test)
-    tested = None if test is None else _test_target(known, shown, notes)
-    trial_encoder, training, held = _split(frame, known, encoder, shown, tested, seed)
+    frame, notes = get_frame(table), list[str]()
+    known = read_target(job, frame.iloc[:, find_columns([target], frame.columns)[0]], categorical, notes)
+    choices = {"categorical": categorical, "scale": scale or "standard", "n_jobs": threads}
+    encoder = new_encoder(frame, known.name, columns, exclude, notes, **choices).fit(frame)
+    test = None if test is None else get_frame(test)
+    model, facts, evidence = learn(Table(frame, known), encoder, test, method, scale, seed, threads, notes)
+    shown = frame if test is None else test
+    answers, names = with_answers(shown, answers_of(model[-1], model[:-1].transform(shown)))
+    return replace(describe(job, frame, answers, test is not None, names, model, facts, notes), evidence=evidence)
 
+
+def read_target(job: str, series: pd.Series, categorical: Names, notes: list[str]) -> Target:
+    if job == "regress":
+        return number_target(series)
+    return class_target(series, loose(series.name) in map(loose, categorical or ()), notes)
+
+
+def learn(
+    table: Table,
+    encoder: TableEncoder,
+    test: pd.DataFrame | None,
+    method: str,
+    scale: str | None,
+    seed: int,
+    threads: int | None,
+    notes: list[str],
+) -> tuple[Pipeline, dict[str, Any], dict[str, Any]]:
+    """The final model, the facts for the summary, and the evidence for the report."""
+    known, is_class, count = table.known, table.known.classes is not None, table.count()
+    trial_encoder, training, held, out = _split(table, encoder, test, seed, notes)
     places = relevance.places_of(trial_encoder)
     variation = relevance.unexplained(training.X, training.y, places, is_class)
     shape = (
@@ -88,21 +122,24 @@ def _learn(
     )
     shaper = shape.fit(training.X, training.y, places)
     shaped = _Rows(shaper.transform(training.X), training.y)
-    compared = _compare(shaped, method, is_class, seed, threads, notes)
-
-    model = _refit(compared[0], shape, encoder, frame, known)
-    facts = {"target": known.name, "labelled_rows": len(known.rows), **_choices(compared, shape, is_class)}
+    compared = _compare(shaped, count - len(out), method, is_class, seed, threads, notes)
+    if len(out):
+        model = _refit(compared[0], shape, encoder, table)
+    else:  # The trial has every row already.
+        model = _final(compared[0], table, encoder, shaper, shaped.X)
+    facts = {"target": known.name, "labelled_rows": count, **_choices(compared, shape, is_class)}
     evidence = {}
     if len(held.y):
-        fitted = model[-1] if tested else clone(compared[0].model).fit(shaped.X, known.labels(shaped.y))
+        fitted = (
+            table.fit_model(clone(compared[0].model), trial_encoder, shaper, shaped.X, out) if len(out) else model[-1]
+        )
         figures, guesses = _assess(make_pipeline(shaper, fitted), known, training, held, places, variation, seed)
         facts, evidence = facts | figures, {"guesses": guesses, "truth": held.y}
         notes += _copies(training, held)
-    facts["giveaways"] = relevance.giveaways(variation)
-    return replace(_result(job, frame, shown, model, facts, notes), evidence=evidence)
+    return model, facts | {"giveaways": relevance.giveaways(variation)}, evidence
 
 
-def _encoder(
+def new_encoder(
     frame: pd.DataFrame, target: str, columns: Names, exclude: Names, notes: list[str], **options: Any
 ) -> TableEncoder:
     if frame.shape[1] == 1:
@@ -114,7 +151,7 @@ def _encoder(
             f"Left out {listing(earlier)}: an earlier run's answers have seen every label. --columns uses them."
         )
         left_out += earlier
-    return TableEncoder(columns, exclude=[*left_out, target], **options).fit(frame)
+    return TableEncoder(columns, exclude=[*left_out, target], **options)
 
 
 def _test_target(known: Target, test: pd.DataFrame, notes: list[str]) -> Target | None:
@@ -135,38 +172,47 @@ def _test_target(known: Target, test: pd.DataFrame, notes: list[str]) -> Target 
 
 
 def _split(
-    frame: pd.DataFrame, known: Target, encoder: TableEncoder, test: pd.DataFrame, tested: Target | None, seed: int
-) -> tuple[TableEncoder, _Rows, _Rows]:
-    """The rows to learn from and those to score on, through an encoder that has seen none of the latter."""
-    if test is not frame:
+    table: Table, encoder: TableEncoder, test: pd.DataFrame | None, seed: int, notes: list[str]
+) -> tuple[TableEncoder, _Rows, _Rows, Array]:
+    """An encoder that has seen no row to score on, the rows to learn from and to score on, and those held out."""
+    frame, known, out, tested = table.frame, table.known, np.empty(0, int), None
+    if test is not None:
+        tested = _test_target(known, test, notes)
         encoder.transform(test.head(1000))  # A missing column should not come up only after the fit.
+    if not tested and len(known.rows) >= 5:
+        codes = None if known.classes is None else known.values
+        out = next(iter(held_out_folds(len(known.rows), codes, _MOST_HELD_OUT, np.random.default_rng(seed))), out)
+    if len(out):
+        # Row numbers are recognised only without gaps, so the whole table decides which columns are of use at all.
+        encoder = table.fit_encoder(clone(encoder).set_params(columns=list(relevance.places_of(encoder))), out)
+    X, kept = encoder.transform(frame), others(len(known.rows), out)
+    held = _Rows(X[known.rows[out]], known.values[out])
     if tested:
         held = _Rows(encoder.transform(test)[tested.rows], tested.values)
-        return encoder, _Rows(encoder.transform(frame)[known.rows], known.values), held
-    codes = None if known.classes is None else known.values
-    folds = held_out_folds(len(known.rows), codes, _MOST_HELD_OUT, np.random.default_rng(seed))
-    out = folds[0] if folds and len(known.rows) >= 5 else np.empty(0, int)
-    kept = others(len(known.rows), out)
-    # Row numbers are recognised only without gaps, so the whole table decides which columns are of use at all.
-    trial = clone(encoder).set_params(columns=list(relevance.places_of(encoder))).fit(frame.iloc[known.rows[kept]])
-    X = trial.transform(frame)
-    return trial, _Rows(X[known.rows[kept]], known.values[kept]), _Rows(X[known.rows[out]], known.values[out])
+    return encoder, _Rows(X[known.rows[kept]], known.values[kept]), held, out
 
 
-def _compare(rows: _Rows, method: str, is_class: bool, seed: int, threads: int | None, notes: list[str]) -> list[Tuned]:
-    methods = affordable(*rows.X.shape) if method == "auto" else [method]
+def _compare(
+    rows: _Rows, count: int, method: str, is_class: bool, seed: int, threads: int | None, notes: list[str]
+) -> list[Tuned]:
+    methods = affordable(count, rows.X.shape[1]) if method == "auto" else [method]
     if method == "auto" and (skipped := [each for each in METHODS if each not in methods]):
         notes.append(f"Not tried, as too slow for a table this large: {', '.join(skipped)}. --method runs one anyway.")
     chosen = tuning_rows(rows.y, rows.X.shape[1], is_class, seed)
-    return Tuner(rows.X[chosen], rows.y[chosen], is_class, seed, threads).compare(methods, len(rows.y))
+    return Tuner(rows.X[chosen], rows.y[chosen], is_class, seed, threads).compare(methods, count)
 
 
-def _refit(best: Tuned, shape: relevance.Shape, encoder: TableEncoder, frame: pd.DataFrame, known: Target) -> Pipeline:
-    X = encoder.transform(frame)[known.rows]
-    shaper, model = shape.fit(X, known.values, relevance.places_of(encoder)), clone(best.model)
+def _refit(best: Tuned, shape: relevance.Shape, encoder: TableEncoder, table: Table) -> Pipeline:
+    X = encoder.transform(table.frame)[table.known.rows]
+    shaper = shape.fit(X, table.known.values, relevance.places_of(encoder))
+    return _final(best, table, encoder, shaper, shaper.transform(X))
+
+
+def _final(best: Tuned, table: Table, encoder: TableEncoder, shaper: Any, X: Array) -> Pipeline:
+    model = clone(best.model)
     if hasattr(model, "probability"):
         model.probability = True
-    model.fit(shaper.transform(X), known.labels(known.values))
+    model = table.fit_model(model, encoder, shaper, X, np.empty(0, int))
     return Pipeline([("encoder", encoder), ("shaper", shaper), ("model", model)])
 
 
@@ -234,24 +280,30 @@ def _validation_score(method: dict[str, Any]) -> str:
     return f"{accuracy:.1%}" if accuracy is not None else "did not converge" if rmse is None else amount(rmse)
 
 
-def _result(
-    job: str, frame: pd.DataFrame, shown: pd.DataFrame, model: Pipeline, facts: Any, notes: list[str]
+def describe(
+    job: str,
+    frame: pd.DataFrame,
+    table: pd.DataFrame,
+    is_test: bool,
+    names: dict[str, str],
+    model: Pipeline,
+    facts: Any,
+    notes: list[str],
 ) -> Result:
-    table, names = with_answers(shown, answers_of(model[-1], model[:-1].transform(shown)))
+    """`table` has the answers under `names`, for rows of the training `frame` or of the test file."""
     headline = "There are too few labelled rows to hold any out, so the predictions have no score."
     if "test_rows" in facts:
         headline = scores.verdict(facts, counted(facts["test_rows"], "unseen row"))
-    if shown is frame:
+    if not is_test:
         notes.append("Labelled rows took part in the final fit, so their predictions look better than the score.")
     else:
-        notes += [*(f"Test file: {note}" for note in origin_of(shown).notes), "The predictions are for the test file."]
+        notes += [*(f"Test file: {note}" for note in origin_of(table).notes), "The predictions are for the test file."]
     facts = {"findings": _findings(facts), **facts, "added": list(names.values())}
     summary = summarise(job, headline, frame, model[0], notes + renamings(names), **facts)
     next(column for column in summary["columns"] if column["name"] == facts["target"])["detail"] = "the target"
     if "classes" in facts:
         return Result(table, summary, model, scores.class_table(facts["classes"]))
     first = table.head(HIGHLIGHTS // 2)
-    order = dict.fromkeys(
-        [*names.values(), *(name for name in shown.columns if str(name) == facts["target"]), *shown.columns]
-    )
+    targets = (name for name in table.columns if str(name) == facts["target"])
+    order = dict.fromkeys([*names.values(), *targets, *table.columns])
     return Result(table, summary, model, numbered(first[list(order)]))

@@ -25,7 +25,7 @@ class Result:
         The few rows of the answer that are worth showing first.
     """
 
-    table: pd.DataFrame
+    table: Any
     summary: dict[str, Any]
     model: Any
     highlights: pd.DataFrame

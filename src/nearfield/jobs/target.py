@@ -32,13 +32,18 @@ class Target:
     def labels(self, values: Array) -> Array:
         return values if self.classes is None else self.classes[values]
 
+    def rows_in(self, series: pd.Series) -> tuple[Array, Array]:
+        """`rows` and `values` for the same column of other rows, read as it was in training."""
+        if self.classes is not None:
+            return _read_classes(self.use, series)[:2]
+        values = self.use.read(series, origin_of(series).missing)
+        rows = np.flatnonzero(~np.isnan(values))
+        return rows, values[rows]
+
     def of_other(self, series: pd.Series, notes: list[str]) -> "Target":
-        """The same column of a test table, read as it was in training."""
-        missing = origin_of(series).missing
+        """The same column of a test table."""
         if self.classes is None:
-            values = self.use.read(series, missing)
-            rows = np.flatnonzero(~np.isnan(values))
-            return Target(self.name, rows, values[rows], None, self.use)
+            return Target(self.name, *self.rows_in(series), None, self.use)
         rows, codes, words = _read_classes(self.use, series)
         notes += _respellings(words, codes, self.use, "The test file spells labels differently")
         if (codes == UNSEEN).any():

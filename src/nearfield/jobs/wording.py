@@ -36,10 +36,10 @@ def _reason(use: Any, own: Array, usual: Array) -> str:
     return f"{use.name} is {use.describe(own)} (usually {use.describe(usual)})"
 
 
-def cluster_profiles(encoder: TableEncoder, X: Array, labels: Array, most: int) -> list[dict[str, Any]]:
+def cluster_profiles(encoder: TableEncoder, X: Array, labels: Array, sizes: Array, most: int) -> list[dict[str, Any]]:
     """The size of each cluster, from the largest down, and what sets the first `most` of them apart."""
     members = np.flatnonzero(labels >= 0)
-    sizes = np.bincount(labels[members])
+    sampled = np.bincount(labels[members], minlength=len(sizes))
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     totals = (
         sparse.csr_array((np.ones(len(members)), (labels[members], members)), shape=(len(sizes), len(X)))[order[:most]]
@@ -50,7 +50,7 @@ def cluster_profiles(encoder: TableEncoder, X: Array, labels: Array, most: int) 
     profiles: list[dict[str, Any]] = [{"cluster": int(label), "size": int(sizes[label])} for label in order]
     parts = encoder._parts()
     for profile, total in zip(profiles, totals, strict=False):
-        mean = total / profile["size"]
+        mean = total / sampled[profile["cluster"]] if sampled[profile["cluster"]] else overall
         shifts = (mean - overall) / spread
         traits = [_trait(use, mean[place], overall[place], shifts[place]) for use, place in parts]
         profile["traits"] = [
@@ -62,12 +62,13 @@ def cluster_profiles(encoder: TableEncoder, X: Array, labels: Array, most: int) 
 def locate_clusters(profiles: list[dict[str, Any]], places: Array, labels: Array) -> None:
     """Say where each cluster of places lies. Longitudes are averaged as angles, since 179 is next to -179."""
     angles = np.radians(places[:, 1])
-    totals = (np.bincount(labels + 1, values)[1:] for values in (places[:, 0], np.sin(angles), np.cos(angles)))
-    north, sines, cosines = totals
+    totals = (np.bincount(labels + 1, values)[1:] for values in (places[:, 0], np.sin(angles), np.cos(angles), None))
+    north, sines, cosines, sampled = totals
     for profile in profiles:
-        label = profile["cluster"]
+        if (label := profile["cluster"]) >= len(sampled) or not sampled[label]:
+            continue
         longitude = np.degrees(np.arctan2(sines[label], cosines[label]))
-        profile["traits"] = [f"around {north[label] / profile['size']:.4f}, {longitude:.4f}"]
+        profile["traits"] = [f"around {north[label] / sampled[label]:.4f}, {longitude:.4f}"]
 
 
 def _trait(use: Any, mean: Array, overall: Array, shifts: Array) -> tuple[float, str]:

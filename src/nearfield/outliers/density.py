@@ -14,12 +14,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from nearfield.checks import State, check_count, saved_array
 from nearfield.compute.arrays import Array
 from nearfield.compute.jit import kernel
+from nearfield.compute.sets import lowest_linked
 from nearfield.compute.threads import run, thread_count
 from nearfield.search.backend import Rows
 from nearfield.search.block import Block, cut_lists
@@ -27,7 +26,6 @@ from nearfield.search.index import Index, too_few_distances
 from nearfield.search.rows import varying_columns
 
 _SPARE_PAIRS = 64  # Tied neighbours that are kept for the average query, beyond 2k.
-_OFF_THE_ONLY_LOCATION = 1 / np.finfo(np.float64).eps
 
 
 @dataclass
@@ -110,10 +108,10 @@ class _Neighbourhoods:
 
     def mean(self, values: Array, weights: Array, at_least_distance: bool) -> Array:
         """The mean of values[o] over N(p), each raised to d(p, o) if asked."""
-        means, is_own = np.empty(len(self.kdist)), self._queries is None
+        (totals, counts), is_own = np.empty((2, len(self.kdist))), self._queries is None
 
         def add(block: Block) -> None:
-            _weighted_means(block, values, weights, at_least_distance, is_own, means)
+            add_up(block, values, weights, at_least_distance, is_own, totals, counts)
 
         def add_shelved(block: Block) -> None:
             add(self._index.unshelve(block, self._queries) if at_least_distance else block)
@@ -121,13 +119,14 @@ class _Neighbourhoods:
         run(add_shelved, self._blocks, thread_count(self._index.n_jobs))
         if self._dropped.any():
             self._index.visit_within(add, self._radii, self._queries, np.flatnonzero(self._dropped))
-        return means
+        return totals / counts
 
 
 @kernel
-def _weighted_means(
-    block: Block, values: Array, weights: Array, at_least_distance: bool, is_own: bool, means: Array
+def add_up(
+    block: Block, values: Array, weights: Array, at_least_distance: bool, is_own: bool, totals: Array, counts: Array
 ) -> None:
+    """For each query, the weighted sum of values[o] over its list, and the weight."""
     for i in range(len(block.queries)):
         query = block.queries[i]
         count = weights[query] - 1 if is_own else 0  # A row's duplicates are its neighbours too.
@@ -136,7 +135,7 @@ def _weighted_means(
             row = block.rows[at]
             total += weights[row] * (max(values[row], block.distances[at]) if at_least_distance else values[row])
             count += weights[row]
-        means[query] = total / count
+        totals[query], counts[query] = total, count
 
 
 def fit_density(index: Index, k: int) -> tuple[Density, Index, Array]:
@@ -165,16 +164,21 @@ def fit_density(index: Index, k: int) -> tuple[Density, Index, Array]:
 
 def _merge(pairs: Array, count: int) -> tuple[Array, Array]:
     """The first location of each connected group, ascending, and the new number of every location."""
-    graph = sparse.coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(count, count))
-    groups = connected_components(graph, directed=False)[1]
-    return np.unique(np.unique(groups, return_index=True)[1][groups], return_inverse=True)
+    leaders, (members, lowest) = np.arange(count), lowest_linked(pairs)
+    leaders[members] = lowest
+    return np.unique(leaders, return_inverse=True)
 
 
 def score_new(density: Density, locations: Index, queries: Rows) -> Array:
     """LOF of new rows against the fixed kdist and lrd of the training rows."""
     sizes = np.maximum(locations.metric.sizes(queries, density.columns), density.usual_size)
     found = _Neighbourhoods(locations, queries, density.k, sizes, is_whole=False)
-    if len(locations) == 1:  # Its density is infinite, so any other place is as odd as can be.
-        return np.where(found.kdist <= locations.metric.blur(np.zeros(len(sizes)), sizes), 1.0, _OFF_THE_ONLY_LOCATION)
+    if len(locations) == 1:
+        return beside_one_location(found.kdist <= locations.metric.blur(np.zeros(len(sizes)), sizes))
     reach = found.mean(density.kdist, density.weights, at_least_distance=True)
     return found.mean(density.lrd, density.weights, at_least_distance=False) * reach
+
+
+def beside_one_location(is_there: Array) -> Array:
+    """The only location has an infinite density, so any other place is as odd as can be."""
+    return np.where(is_there, 1.0, 1 / np.finfo(np.float64).eps)

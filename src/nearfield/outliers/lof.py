@@ -9,7 +9,7 @@ from nearfield.checks import State, check_choice, check_count
 from nearfield.compute.arrays import Array
 from nearfield.detection import Detector, check_contamination, usable_k
 from nearfield.outliers.density import Density, fit_density, score_new
-from nearfield.search.estimator import NeighborsEstimator
+from nearfield.search.estimator import Gathered, NeighborsEstimator
 
 
 def _only_with(novelty: bool, advice: str) -> Callable[..., Any]:
@@ -54,6 +54,9 @@ class LocalOutlierFactor(Detector, NeighborsEstimator):
         The k in use.
     """
 
+    _density: Any = Gathered()
+    _locations: Any = Gathered()
+
     def __init__(
         self,
         n_neighbors: int = 20,
@@ -73,14 +76,17 @@ class LocalOutlierFactor(Detector, NeighborsEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the rows of X. They are not copied, so do not change them afterwards."""
-        k = check_count(self.n_neighbors, "n_neighbors")
-        check_choice(self.novelty, "novelty", (False, True))
-        check_contamination(self.contamination)
+        k = self._given_k()
         self._fit_index(self._validate(X, reset=True), k)
         self.n_neighbors_ = usable_k(k, self.n_samples_fit_)
         self._density, self._locations, scores = fit_density(self._index, self.n_neighbors_)
         self._set_scores(scores)
         return self
+
+    def _given_k(self) -> int:
+        check_choice(self.novelty, "novelty", (False, True))
+        check_contamination(self.contamination)
+        return check_count(self.n_neighbors, "n_neighbors")
 
     @property
     def negative_outlier_factor_(self) -> Array:

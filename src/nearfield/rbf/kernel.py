@@ -126,13 +126,22 @@ def middle_of(X: Array) -> Array:
 
 def scale_gamma(X: Array, weights: Array | None) -> float:
     """One over the sum of the columns' variances, or 1 if the rows are all equal."""
+    return gamma_of(moments(middle_of(X), X, weights))
+
+
+def moments(origin: Array, X: Array, weights: Array | None = None) -> Array:
+    """The rows' weight, squared distance from the origin, and offset in each column. Those of blocks add up."""
     weights = np.ones(len(X)) if weights is None else weights
-    origin, sums, squares = middle_of(X), np.zeros(X.shape[1]), 0.0
+    sums, squares = np.zeros(X.shape[1]), 0.0
     for span in spans(len(X), 1 + 2**17 // X.shape[1]):
         moved = X[span] - origin
         sums += np.einsum("i,ij->j", weights[span], moved)
         squares += (np.einsum("ij,ij->i", moved, moved) * weights[span]).sum()
-    variance = squares / weights.sum() - np.square(sums / weights.sum()).sum()
+    return np.concatenate([[weights.sum(), squares], sums])
+
+
+def gamma_of(moments: Array) -> float:
+    variance = moments[1] / moments[0] - np.square(moments[2:] / moments[0]).sum()
     return float(1 / variance) if variance > 1e-300 else 1.0
 
 

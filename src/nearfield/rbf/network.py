@@ -1,6 +1,5 @@
 """RBF networks: a weighted sum of Gaussians around centres, plus an intercept."""
 
-import os
 from typing import Any, Self
 
 import numpy as np
@@ -8,15 +7,15 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from nearfield.checks import State, check_count, check_finite, saved_array
+from nearfield.checks import State, check_count, check_finite, machine_memory, saved_array
 from nearfield.cluster.centres import dense_rows, saved_centres
-from nearfield.compute.arrays import Array
+from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.progress import stage
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
-from nearfield.rbf.kernel import Expansion, Kernel, middle_of, scale_gamma
-from nearfield.rbf.ridge import Design
-from nearfield.rbf.selection import MOST_CENTRES, Choice, Data, Search, Trial, find_centres, narrow_enough
+from nearfield.rbf.kernel import Expansion, Kernel, middle_of
+from nearfield.rbf.ridge import Data, Design
+from nearfield.rbf.selection import MOST_CENTRES, Choice, Search, Trial, find_centres, narrow_enough
 from nearfield.rbf.targets import check_two_classes, class_target, number_target
 from nearfield.search.estimator import check_weights
 from nearfield.search.rows import check_values
@@ -24,13 +23,13 @@ from nearfield.tuning import agreeing, held_out_folds, interleaved, sharpness
 
 LARGEST_NETWORK = 30_000
 _SEARCH_ROWS = 24_000
+_POOL_ROWS = 2**20  # Among which rows are held out, so that choosing them takes bounded memory.
 _HELD_OUT_ROWS = 3000
 _CALIBRATION_ROWS = 300
 
 
 def _check_size(count: int) -> None:
-    needed = 5 * 8 * count**2
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else np.inf
+    needed, memory = 5 * 8 * count**2, machine_memory()
     if needed > memory or count > LARGEST_NETWORK:
         limit = f"this machine has {memory / 1e9:.0f} GB" if needed > memory else f"the limit is {LARGEST_NETWORK:,}"
         raise ValueError(
@@ -76,7 +75,7 @@ class _Network(BaseEstimator):
         return Design(centres, gamma, data.X, data.Y)
 
     def _given_settings(self, data: Data) -> tuple[float | None, float | None]:
-        gamma = scale_gamma(data.X, data.weights) if self.gamma == "scale" else self.gamma
+        gamma = data.scale_gamma() if self.gamma == "scale" else self.gamma
         return (
             None if gamma == "auto" else check_finite(gamma, "gamma (unless 'auto' or 'scale')"),
             None if self.alpha == "auto" else check_finite(self.alpha, "alpha (unless 'auto')", allow_zero=True),
@@ -87,7 +86,7 @@ class _Network(BaseEstimator):
             if self.centers == "auto" and alpha != 0:
                 return None
             _check_size(len(X))
-            return X.astype(np.float64)
+            return X[:].astype(np.float64)
         if np.ndim(self.centers) == 0:
             return _check_size(min(len(X), check_count(self.centers, "centers (unless 'auto', 'all' or an array)")))
         centres = check_array(self.centers, dtype=np.float64, order="C", copy=True, input_name="centers")
@@ -98,11 +97,12 @@ class _Network(BaseEstimator):
         return centres
 
     def _search(self, data: Data, codes: Array | None, centres: Any, given: Any, rng: np.random.Generator) -> Choice:
-        rows = interleaved(len(data.X), codes, rng)[:_SEARCH_ROWS]
+        pool = sample_rows(len(data.X), _POOL_ROWS)
+        rows = pool[interleaved(len(pool), None if codes is None else codes[pool], rng)[:_SEARCH_ROWS]]
         sample = data.take(rows)
         folds = held_out_folds(len(rows), None if codes is None else codes[rows], _HELD_OUT_ROWS, rng)
         if len(rows) < 3 or not folds:  # Nothing can be held out.
-            return Choice(len(data.X if centres is None else centres), scale_gamma(data.X, data.weights), 1e-3, 0.0)
+            return Choice(len(data.X if centres is None else centres), data.scale_gamma(), 1e-3, 0.0)
         held = sample.take(np.concatenate(folds))
 
         def loss(outputs: Array) -> float:
@@ -124,7 +124,7 @@ class _Network(BaseEstimator):
             if trial and self.alpha_:
                 self._keep(*design.finish(trial.total, self.alpha_))
             else:
-                self._keep(*design.least_squares(*data, advance))
+                self._keep(*design.least_squares(data.triangle(design, advance)))
         return trial if folds else None
 
     def _keep(self, weights: Array, intercepts: Array) -> None:
@@ -221,7 +221,10 @@ class RBFNetworkRegressor(MultiOutputMixin, RegressorMixin, _Network):
         X = dense_rows(self, X, reset=True)
         y = number_target(self, y, len(X), several=True)
         data, _ = _weighted(X, y.reshape(len(X), -1), check_weights(sample_weight, len(X)))
-        self._is_flat = y.ndim == 1
+        return self._fit_numbers(data, is_flat=y.ndim == 1)
+
+    def _fit_numbers(self, data: Data, is_flat: bool) -> Self:
+        self._is_flat = is_flat
         self._fit_weights(self._plan(data, None, generator(self.random_state)), data, [])
         return self
 
@@ -258,9 +261,12 @@ class RBFNetworkClassifier(ClassifierMixin, _Network):
         (classes, codes), weights = class_target(self, y, len(X)), check_weights(sample_weight, len(X))
         check_two_classes(classes, codes, weights)
         data, kept = _weighted(X, codes[:, None] == np.arange(len(classes)), weights)
-        self.classes_, codes, rng = classes, codes[kept], generator(self.random_state)
-        design = self._plan(data, codes, rng)
-        folds = held_out_folds(len(codes), codes, _CALIBRATION_ROWS if len(codes) < 10_000 else 2000, rng)
+        return self._fit_classes(data, classes, codes[kept])
+
+    def _fit_classes(self, data: Data, classes: Array, codes: Any) -> Self:
+        self.classes_, rng, pool = classes, generator(self.random_state), sample_rows(len(codes), _POOL_ROWS)
+        design, enough = self._plan(data, codes, rng), _CALIBRATION_ROWS if len(codes) < 10_000 else 2000
+        folds = [pool[fold] for fold in held_out_folds(len(pool), codes[pool], enough, rng)]
         trial, self._sharpness = self._fit_weights(design, data, folds), 1.0
         if trial:
             held, outputs = np.concatenate(folds), trial.held_out(self.alpha_)

@@ -4,6 +4,9 @@ A block of rows is summarised by Z Z', where Z has a row of ones, a row for each
 its columns are weighted. Summaries merge by addition.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
@@ -11,7 +14,8 @@ from nearfield.compute.arrays import Array, aligned, sample_rows, spans
 from nearfield.compute.blas import serial_blas
 from nearfield.compute.progress import Advance
 from nearfield.compute.threads import run
-from nearfield.rbf.kernel import Kernel, Panels, middle_of
+from nearfield.rbf.kernel import Kernel, Panels, middle_of, scale_gamma
+from nearfield.tuning import others
 
 _BLOCK_CELLS = 2**22
 _WAVE_CELLS = 2**27  # Of the summaries that threads work on at one time.
@@ -75,17 +79,51 @@ class Design:
             weights = linalg.cho_solve((factor, True), summary[: own.stop, own.stop :], check_finite=False)[1:]
             return self._with_intercepts(weights, means)
 
-    def least_squares(self, X: Array, Y: Array, weights: Array | None, advance: Advance) -> tuple[Array, Array]:
+    def triangle(self, X: Array, Y: Array, weights: Array | None, advance: Advance | None = None) -> Array:
         """Without a ridge, Z Z' would lose half the digits. Its triangular factor summarises the rows instead."""
-        R, own = np.empty((0, 1 + len(self._shifts))), slice(1, 1 + self.size)
-        with serial_blas():
-            for span in spans(len(X), max(self._block, self.size)):
-                Z = self._augmented(X[span], Y[span], None if weights is None else weights[span])
-                R = np.asarray(np.linalg.qr(np.vstack([R, Z.T]), mode="r"))
+        R = np.empty((0, 1 + len(self._shifts)))
+        for span in spans(len(X), max(self._block, self.size)):
+            R = merge_triangles([R, self._augmented(X[span], Y[span], None if weights is None else weights[span]).T])
+            if advance:
                 advance(0.5 * span.stop / len(X))
+        return R
+
+    def least_squares(self, R: Array) -> tuple[Array, Array]:
+        """As `finish`, from a `triangle`."""
+        own = slice(1, 1 + self.size)
+        with serial_blas():
             found = linalg.lstsq(R[own, own], R[own, own.stop :], cond=1e-14, lapack_driver="gelsy")[0]
             return self._with_intercepts(found, R[0, 1:] / R[0, 0])
 
     def _with_intercepts(self, weights: Array, shifted_means: Array) -> tuple[Array, Array]:
         means = shifted_means + self._shifts
         return np.ascontiguousarray(weights.T), means[self.size :] - means[: self.size] @ weights
+
+
+def merge_triangles(parts: list[Array]) -> Array:
+    with serial_blas():
+        return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
+
+
+@dataclass
+class Data:
+    """Training rows. A network only takes a few of them, or summarises all, so a subclass may hold them elsewhere."""
+
+    X: Any
+    Y: Any
+    weights: Array | None
+
+    def take(self, rows: Array) -> "Data":
+        return Data(self.X[rows], self.Y[rows], None if self.weights is None else self.weights[rows])
+
+    def without(self, rows: Array) -> "Data":
+        return self.take(others(len(self.X), rows))
+
+    def scale_gamma(self) -> float:
+        return scale_gamma(self.X, self.weights)
+
+    def summarise(self, design: Design, threads: int, advance: Advance | None = None) -> Array:
+        return design.summarise(self.X, self.Y, self.weights, threads, advance)
+
+    def triangle(self, design: Design, advance: Advance) -> Array:
+        return design.triangle(self.X, self.Y, self.weights, advance)

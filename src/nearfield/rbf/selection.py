@@ -12,25 +12,15 @@ from nearfield.compute.arrays import Array, frozen, sample_rows
 from nearfield.compute.blas import serial_blas
 from nearfield.compute.progress import Advance
 from nearfield.compute.threads import run
-from nearfield.rbf.kernel import scale_gamma
-from nearfield.rbf.ridge import Design
+from nearfield.rbf.ridge import Data, Design
 from nearfield.search.duplicates import group_rows
-from nearfield.tuning import descend, others
+from nearfield.tuning import descend
 
 MOST_CENTRES = 2048  # That the search tries.
 _FIRST_CENTRES = 128
 _WORTH_GROWING = 0.01  # The share by which more centres must lower the loss.
 _ROWS_FOR_EACH_CENTRE = 100  # In the sample that K-Means sees.
 _LLOYD_STEPS = 10  # Later ones barely move the centres, and do not improve the network.
-
-
-class Data(NamedTuple):
-    X: Array
-    Y: Array
-    weights: Array | None
-
-    def take(self, rows: Array) -> "Data":
-        return Data(self.X[rows], self.Y[rows], None if self.weights is None else self.weights[rows])
 
 
 class Choice(NamedTuple):
@@ -42,9 +32,9 @@ class Choice(NamedTuple):
 
 def find_centres(data: Data, count: int, seed: int, threads: int) -> Array:
     """K-Means on a sample. Fewer centres come back if there are fewer different rows."""
-    X, _, weights = data.take(sample_rows(len(data.X), max(_ROWS_FOR_EACH_CENTRE * count, 20_000), seed))
-    leaders, groups = group_rows(frozen(X))
-    X, weights = frozen(X[leaders]), np.bincount(groups, weights).astype(np.float64)
+    sample = data.take(sample_rows(len(data.X), max(_ROWS_FOR_EACH_CENTRE * count, 20_000), seed))
+    leaders, groups = group_rows(frozen(sample.X))
+    X, weights = frozen(sample.X[leaders]), np.bincount(groups, sample.weights).astype(np.float64)
     if count >= len(X):
         return X.astype(np.float64)
     few = sample_rows(len(X), 4 * count, seed)
@@ -57,11 +47,11 @@ class Trial:
 
     def __init__(self, design: Design, data: Data, folds: list[Array], threads: int, advance: Advance | None = None):
         self._design, self._threads = design, threads
-        rest = data.take(others(len(data.X), np.concatenate(folds))) if folds else data
+        rest, held = data.without(np.concatenate(folds)) if folds else data, [data.take(rows) for rows in folds]
         with serial_blas():
-            self._folds = run(lambda rows: design.summarise(*data.take(rows), threads), folds, threads)
-        self._features = run(lambda rows: design.features(data.X[rows]), folds, threads)
-        self.total = sum(self._folds, design.summarise(*rest, threads, advance))
+            self._folds = run(lambda fold: fold.summarise(design, threads), held, threads)
+        self._features = run(lambda fold: design.features(fold.X), held, threads)
+        self.total = sum(self._folds, rest.summarise(design, threads, advance))
 
     def held_out(self, alpha: float) -> Array:
         """Rows x outputs for the folds' rows, each from the network that was fitted without its fold."""
@@ -88,7 +78,7 @@ class Search:
         """`given` is gamma and alpha, or None for each that is to be chosen."""
         self._data, self._folds, self._loss, self._threads = data, folds, loss, threads
         self._gamma, self._alpha = given
-        self._unit, self._width, self._ridge = scale_gamma(data.X, data.weights), 0, -4
+        self._unit, self._width, self._ridge = data.scale_gamma(), 0, -4
 
     def grow(self, most: int, seed: int, advance: Advance, only_largest: bool = False) -> Choice:
         """Up to `most` centres, for as long as more of them pay."""

@@ -11,7 +11,7 @@ import numpy as np
 
 import nearfield.compute.elementary  # noqa: F401 (gives vectors their `**`)
 from nearfield.compute.arrays import Array
-from nearfield.compute.jit import generic
+from nearfield.compute.jit import generic, inline
 
 
 class Euclidean(NamedTuple):
@@ -97,6 +97,16 @@ def _sparse_folded(a: Any, i: int, b: Any, j: int, norm: Any, unit: float) -> fl
         total = fold(norm, total, (x - y) / unit)
         at_a += column_a <= column_b
         at_b += column_b <= column_a
+    return total
+
+
+@inline
+def box_score(norm: Any, boxes: Array, box: int, rows: Array, row: int) -> float:
+    """`fold` from a row to the nearest point of a box, which is its low and its high corner."""
+    total = 0.0
+    for column in range(rows.shape[1]):
+        x = np.float64(rows[row, column])
+        total = fold(norm, total, x - min(max(x, boxes[box, 0, column]), boxes[box, 1, column]))
     return total
 
 

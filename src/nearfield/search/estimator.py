@@ -12,7 +12,7 @@ from nearfield.checks import State, check_choice, check_count
 from nearfield.compute.arrays import Array
 from nearfield.search.backend import Rows
 from nearfield.search.index import Index
-from nearfield.search.metrics import resolve
+from nearfield.search.metrics import Metric, resolve
 
 # The metric checks for NaN and infinity itself, and says where they are.
 ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
@@ -45,6 +45,19 @@ def neighbour_graph(mode: str, distances: Array, rows: Array, starts: Array, wid
     return kind((values, rows, starts), shape=(len(starts) - 1, width))
 
 
+class Gathered:
+    """State that a model fitted on Dask leaves there, with its `_remote`, until this machine first asks for it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if not hasattr(model, "_remote"):
+            raise AttributeError(self._name)
+        model._remote.gather(model)
+        return vars(model)[self._name]
+
+
 class SearchEstimator(BaseEstimator):
     """Subclasses take scikit-learn's search parameters, and call `_fit_index` with validated rows."""
 
@@ -55,17 +68,26 @@ class SearchEstimator(BaseEstimator):
     metric_params: dict[str, Any] | None
     n_jobs: int | None
     n_features_in_: int
+    _index: Any = Gathered()
+    _fit_X: Any = Gathered()
 
     def _validate(self, X: Any, reset: bool) -> Rows:
+        if reset:
+            self.__dict__.pop("_remote", None)
         return validate_rows(self, X, reset)
 
     def _fit_index(self, X: Rows, k: int, fitted_params: dict[str, Any] | None = None) -> None:
+        metric = self._resolve_metric(fitted_params)
+        self._index, self._fit_X = Index(X, metric, self.algorithm, k, self.n_jobs), X
+        self._describe_fit(X.shape[0], metric)
+
+    def _resolve_metric(self, fitted_params: dict[str, Any] | None = None) -> Metric:
         check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "ball_tree", "brute"))
         check_count(self.leaf_size, "leaf_size")
-        metric = resolve(self.metric, 2 if self.p is None else self.p, fitted_params or self.metric_params)
-        self._index = Index(X, metric, self.algorithm, k, self.n_jobs)
-        self._fit_X = X
-        self.n_samples_fit_ = X.shape[0]
+        return resolve(self.metric, 2 if self.p is None else self.p, fitted_params or self.metric_params)
+
+    def _describe_fit(self, count: int, metric: Metric) -> None:
+        self.n_samples_fit_ = count
         self.effective_metric_ = metric.name if self.metric == "minkowski" else self.metric
         self.effective_metric_params_ = metric.params
 

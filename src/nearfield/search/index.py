@@ -28,11 +28,19 @@ class Index:
     it can change the speed but not an answer.
     """
 
-    def __init__(self, X: Rows, metric: Metric, algorithm: str = "auto", k: int = 5, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        X: Rows,
+        metric: Metric,
+        algorithm: str = "auto",
+        k: int = 5,
+        n_jobs: int | None = None,
+        is_prepared: bool = False,
+    ) -> None:
         if max(X.shape) > MAX_ROWS:
             raise ValueError(f"Search takes at most {MAX_ROWS:,} rows and columns, but X has shape {X.shape}.")
         self.metric, self.n_jobs, self._algorithm, self._k = metric, n_jobs, algorithm, k
-        self.points = metric.prepare(X)
+        self.points = X if is_prepared else metric.prepare(X)
         metric.fit(self.points)
         self._backend: Backend | None = None
         self._columns: Array | None = None  # Those of a precomputed matrix that `subset` has kept.
@@ -82,12 +90,7 @@ class Index:
 
     def nearest(self, k: int, queries: Rows | None = None, only: Array | None = None) -> tuple[Array, Array]:
         """Distances and row numbers of each query's k nearest rows. `only` must be ascending."""
-        available = len(self) - (queries is None)
-        if k > available:
-            raise ValueError(
-                f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but n_neighbors = {k} and "
-                f"n_samples_fit = {len(self)}. Ask for at most {available} neighbours."
-            )
+        check_enough_rows(k, len(self), is_own=queries is None)
         count = self.count(queries) if only is None else len(only)
         distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
 
@@ -169,6 +172,14 @@ class Index:
 
         batches = spans(len(ids), backend.batch_size(len(ids), k))
         run(lambda span: answer(rows, ids[span], visit_others if queries is None else visit), batches, threads)
+
+
+def check_enough_rows(k: int, count: int, is_own: bool) -> None:
+    if k > count - is_own:
+        raise ValueError(
+            f"Expected n_neighbors {'<' if is_own else '<='} n_samples_fit, but n_neighbors = {k} and "
+            f"n_samples_fit = {count}. Ask for at most {count - is_own} neighbours."
+        )
 
 
 def too_few_distances(k: int) -> ValueError:

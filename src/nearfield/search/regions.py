@@ -15,13 +15,22 @@ from nearfield.search.scan import Scan
 from nearfield.search.tree import Tree
 
 _SEED_LINKS = 4  # For each row. They connect most of a region before the costly search for the rest.
+_LENIENCE = 1 - 1e-12  # So that the order of summing weights such as 0.1 does not decide.
+
+
+def dense_rows(index: Index, radius: float, least: float, weights: Array | None) -> Array:
+    """Which rows have at least `least` weight within the radius, their own included."""
+    backend = index.backend()
+    if isinstance(backend, Tree) and _suits_tree(backend, weights):
+        return tree_regions.dense_rows(backend, radius, least * _LENIENCE, weights, thread_count(index.n_jobs))
+    return dense_regions(index, radius, least, weights) >= 0
 
 
 def dense_regions(index: Index, radius: float, least: float, weights: Array | None = None) -> Array:
     """For each row with at least `least` weight within the radius, its own included: the lowest such row that a
     chain of them, in steps of up to the radius, leads to. For the other rows: -1.
     """
-    least *= 1 - 1e-12  # So that the order of summing weights such as 0.1 does not decide.
+    least *= _LENIENCE
     backend, threads = index.backend(), thread_count(index.n_jobs)
     inner = backend.inner if isinstance(backend, Grouped) else backend
     if not _suits_tree(inner, weights):
@@ -35,7 +44,10 @@ def dense_regions(index: Index, radius: float, least: float, weights: Array | No
         tree, dense = backend, tree_regions.dense_rows(backend, radius, least, weights, threads)
     else:
         assert isinstance(backend, Filtered)
-        tree, dense = Tree(backend.points, backend.metric, threads), _dense_rows(index, radius, least, weights, parents)
+        tree, dense = (
+            Tree(backend.points, backend.metric, threads),
+            _dense_by_lists(index, radius, least, weights, parents),
+        )
     tree_regions.connect(tree, radius, dense, parents, threads)
     return _roots(parents, dense)
 
@@ -53,7 +65,7 @@ def _roots(parents: Array, dense: Array) -> Array:
     return parents
 
 
-def _dense_rows(index: Index, radius: float, least: float, weights: Array | None, parents: Array) -> Array:
+def _dense_by_lists(index: Index, radius: float, least: float, weights: Array | None, parents: Array) -> Array:
     """From neighbour lists. Dense rows are also joined to their nearest dense neighbours."""
     dense, links = np.ones(len(index), bool), np.full((_SEED_LINKS, len(index)), -1, np.int32)
     others = int(np.ceil(least)) - 1
@@ -80,7 +92,7 @@ def _dense_rows(index: Index, radius: float, least: float, weights: Array | None
 
 def _from_lists(index: Index, radius: float, least: float, weights: Array | None) -> Array:
     parents = np.arange(len(index), dtype=np.int32)
-    dense = _dense_rows(index, radius, least, weights, parents)
+    dense = _dense_by_lists(index, radius, least, weights, parents)
     roots = _roots(parents.copy(), dense)
 
     def link(block: Block) -> None:

@@ -13,7 +13,7 @@ from nearfield.compute.simd import at_most, load, lowest_bit, store
 from nearfield.compute.threads import thread_count
 from nearfield.search.block import Block
 from nearfield.search.boxes import LEAF, NO_SPLIT, Boxes
-from nearfield.search.distances import Formula, Norm, distance, fold
+from nearfield.search.distances import Formula, Norm, box_score, distance
 from nearfield.search.index import Index
 from nearfield.search.metrics import BuiltIn
 from nearfield.search.tree import Tree, leaf_scores
@@ -133,15 +133,6 @@ def _refresh(tree: Boxes, front: _Front, costs: Array, node: int) -> None:
     front.highest[node], front.cheapest[node] = highest, cheapest
 
 
-@inline
-def _box_score(tree: Boxes, norm: Norm, node: int, coordinates: Array, row: int) -> float:
-    total = 0.0
-    for column in range(coordinates.shape[1]):
-        x = np.float64(coordinates[row, column])
-        total = fold(norm, total, x - min(max(x, tree.bounds[node, 0, column]), tree.bounds[node, 1, column]))
-    return total
-
-
 @kernel
 def _advance(
     tree: Boxes,
@@ -181,7 +172,7 @@ def _advance(
             leaf = node - len(tree.axes)
             if node < 0:  # Its children are done.
                 _refresh(tree, front, result.costs, -node)
-            elif _box_score(tree, norm, node, coordinates, source) > front.highest[node]:
+            elif box_score(norm, tree.bounds, node, coordinates, source) > front.highest[node]:
                 continue
             elif leaf < 0:
                 stack[depth], stack[depth + 1], stack[depth + 2] = -node, 2 * node, 2 * node + 1

@@ -71,31 +71,43 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decide how to use each column of X."""
+        return self._fit(X, self._planner())
+
+    def _planner(self) -> Planner:
         check_choice(self.scale, "scale", ("standard", "minmax", "none"))
+        return Planner(self.scale, self.center, check_count(self.max_categories, "max_categories"), self.date_format)
+
+    def _fit(self, X: Any, planner: Planner) -> Self:
         frame = _checked_frame(X)
         names = [str(name) for name in frame.columns]
-        self._uses, self._missing = self._plan(frame, names), origin_of(frame).missing
+        self._uses, self._missing = self._plan(planner, frame, names), origin_of(frame).missing
         self.n_features_in_ = len(names)
         self.__dict__.pop("feature_names_in_", None)
         if is_frame(X):
             self.feature_names_in_ = np.array(names, object)
         return self
 
-    def _plan(self, frame: pd.DataFrame, names: list[str]) -> list[Use]:
-        planner = Planner(self.scale, self.center, check_count(self.max_categories, "max_categories"), self.date_format)
+    def _candidates(self, frame: pd.DataFrame) -> dict[int, bool]:
+        """The position of each column that may be used, and whether the user called it categorical."""
+        names, labels = [str(name) for name in frame.columns], origin_of(frame).labels
         chosen, excluded, categorical = (
             _positions(each, names) for each in (self.columns, self.exclude, self.categorical)
         )
-        labels = origin_of(frame).labels
+        wanted = [i for i, name in enumerate(names) if name not in labels] if self.columns is None else chosen
+        return {position: position in categorical for position in wanted if position not in excluded}
+
+    def _plan(self, planner: Planner, frame: pd.DataFrame, names: list[str]) -> list[Use]:
+        candidates, chosen, excluded = (
+            self._candidates(frame),
+            _positions(self.columns, names),
+            _positions(self.exclude, names),
+        )
 
         def plan(position: int, force: bool = False) -> Use:
-            name = names[position]
-            if position in excluded or (self.columns is not None and position not in chosen):
-                return LeftOut(name, "excluded" if position in excluded else "not among the chosen columns")
-            if name in labels and position not in chosen:
-                return LeftOut(name, "labels")
-            series = frame.iloc[:, position]
-            return planner.plan(series, force or position in chosen, position in categorical)
+            if position in candidates:
+                return planner.plan(frame.iloc[:, position], force or position in chosen, candidates[position])
+            reason = "labels" if self.columns is None else "not among the chosen columns"
+            return LeftOut(names[position], "excluded" if position in excluded else reason)
 
         order = list(dict.fromkeys([*chosen, *range(len(names))]))
         uses = run(plan, order, self._threads(frame))

@@ -46,7 +46,7 @@ def infer(cells: Column, decimal: str = ".", missing: Sequence[str] = (), date_f
         found = _as_numbers(text, decimal, missing) or _as_dates(text, find_dates(text))
     if found and not found.problem:
         return found
-    return Inferred(_as_words(trimmed, missing), problem=found.problem if found else None)
+    return Inferred(without_gap_words(trimmed, missing), problem=found.problem if found else None)
 
 
 def without_markers(values: Column, missing: Sequence[str]) -> Column:
@@ -105,7 +105,7 @@ def stray_problem(kind: str, text: Column, strays: Column) -> str:
     return f"holds {kind}, except for {cells}. Correct them, or read them as gaps with --missing {word!r}.{hint}"
 
 
-def _as_words(trimmed: Column, missing: Sequence[str]) -> Column:
+def without_gap_words(trimmed: Column, missing: Sequence[str]) -> Column:
     gaps = marked(trimmed, (*MARKERS, *missing))
     is_na = pc.equal(trimmed, "NA")
     if "NA" not in missing and count_true(is_na) and _are_short_codes(pc.unique(trimmed.filter(pc.invert(gaps)))):

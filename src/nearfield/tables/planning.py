@@ -2,14 +2,16 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearfield.compute.arrays import spans
+from nearfield.compute.arrays import Array, spans
 from nearfield.tables.cells import Column, to_arrow
 from nearfield.tables.profiles import NumberProfile, WordProfile
 from nearfield.tables.uses import IDENTIFIER, Category, Date, LeftOut, Number, Use
@@ -23,6 +25,17 @@ _LONG_NUMBER = 1e15
 _SENTENCE_WORDS = 5
 
 
+class Survey(NamedTuple):
+    """What a column holds. Its profiles are computed only if the decision needs them."""
+
+    name: str
+    kind: str  # numbers, times, words, categories (by the user's word) or opaque
+    notation: str | None
+    problem: str | None
+    numbers: Callable[[], NumberProfile]
+    words: Callable[[], WordProfile]
+
+
 @dataclass
 class Planner:
     scale: str
@@ -31,33 +44,47 @@ class Planner:
     date_format: str | None
 
     def plan(self, series: pd.Series, chosen: bool, categorical: bool) -> Use:
-        """A `chosen` column is used even if it looks like an identifier, free text or a constant."""
+        return self.decide(self.survey(series, categorical), chosen)
+
+    def survey(self, series: pd.Series, categorical: bool) -> Survey:
         name = str(series.name)
         if categorical:
             words, spelled = as_words(to_arrow(series)), spelled_words(series)
             if spelled is not None:  # As codes, 1.1 and 1.10 differ.
                 words = pc.if_else(words.is_valid(), pc.coalesce(spelled, words), words)
-            return self._category(name, _word_profile(words))
+            return Survey(name, "categories", None, None, NumberProfile, lambda: word_profile(words))
         column, date_format, problem = typed(series, self.date_format)
-        if pa.types.is_nested(column.type) or "binary" in str(column.type):
+        is_opaque = pa.types.is_nested(column.type) or "binary" in str(column.type)
+        kind = "opaque" if is_opaque else "times" if is_time(column) else "numbers" if is_number(column) else "words"
+        notation = date_format or decimal_of(series) if kind in ("times", "numbers") else None
+        return Survey(
+            name,
+            kind,
+            notation,
+            problem,
+            lambda: number_profile(as_numbers(column, name)),
+            lambda: word_profile(column),
+        )
+
+    def decide(self, survey: Survey, chosen: bool) -> Use:
+        """A `chosen` column is used even if it looks like an identifier, free text or a constant."""
+        name, is_date = survey.name, survey.kind == "times"
+        if survey.kind == "opaque":
             if chosen:
                 raise ValueError(f"Column {name!r} holds lists, records or bytes, which cannot be encoded.")
             return LeftOut(name, "lists, records or bytes")
-        named_as_id = not chosen and bool(_ID_NAME.search(name))
-        if problem and not named_as_id:
-            raise ValueError(f"Column {name!r} {problem} --exclude leaves it out, and --categorical takes it as text.")
-        if is_number(column) or is_time(column):
-            values = as_numbers(column, name)
-            profile = NumberProfile.merge([NumberProfile.of(values[span]) for span in spans(len(values), _BLOCK)])
-            if not (named_as_id and profile.whole and is_number(column)):
-                reason = None if chosen else _why_not_numbers(profile, is_time(column))
-                return (
-                    LeftOut(name, reason)
-                    if reason
-                    else self._number(name, profile, is_time(column), date_format or decimal_of(series))
-                )
-        words = _word_profile(column)
-        reason = None if chosen else self._why_not_words(words, named_as_id)
+        named_as_id = not chosen and is_named_as_id(name)
+        if survey.problem and not named_as_id:
+            raise ValueError(
+                f"Column {name!r} {survey.problem} --exclude leaves it out, and --categorical takes it as text."
+            )
+        if survey.kind in ("numbers", "times"):
+            profile = survey.numbers()
+            if is_date or not (named_as_id and profile.whole):
+                reason = None if chosen else _why_not_numbers(profile, is_date)
+                return LeftOut(name, reason) if reason else self._number(name, profile, is_date, survey.notation)
+        words = survey.words().with_spellings_joined()
+        reason = None if chosen or survey.kind == "categories" else self._why_not_words(words, named_as_id)
         return LeftOut(name, reason) if reason else self._category(name, words)
 
     def _number(self, name: str, profile: NumberProfile, is_date: bool, notation: str | None) -> Number:
@@ -72,16 +99,16 @@ class Planner:
 
     def _frequent(self, profile: WordProfile) -> int:
         """How many of the most frequent words get a feature of their own."""
-        if len(profile.counts) <= self.max_categories:
+        if profile.distinct <= self.max_categories:
             return len(profile.counts)
-        return min(int((profile.counts >= max(2, _RARE_SHARE * profile.counts.sum())).sum()), self.max_categories)
+        return min(int((profile.counts >= max(2, _RARE_SHARE * profile.filled)).sum()), self.max_categories)
 
     def _category(self, name: str, profile: WordProfile) -> Category:
         kept = self._frequent(profile) or min(len(profile.counts), self.max_categories)
-        return Category(name, sorted(profile.words[:kept].to_pylist()), len(profile.counts) - kept, profile.gaps)
+        return Category(name, sorted(profile.words[:kept].to_pylist()), profile.distinct - kept, profile.gaps)
 
     def _why_not_words(self, profile: WordProfile, named_as_id: bool) -> str | None:
-        distinct, filled = len(profile.counts), profile.counts.sum()
+        distinct, filled = profile.distinct, profile.filled
         if distinct + bool(profile.gaps) < 2:
             return "constant" if distinct else "empty"
         length = pc.mean(pc.count_substring(profile.words[:1000], " ")).as_py() + 1
@@ -95,11 +122,17 @@ class Planner:
         return None if self._frequent(profile) else "too many different values"
 
 
-def _word_profile(column: Column) -> WordProfile:
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def number_profile(values: Array) -> NumberProfile:
+    return NumberProfile.merge([NumberProfile.of(values[span]) for span in spans(len(values), _BLOCK)])
+
+
+def word_profile(column: Column) -> WordProfile:
     words = as_words(column)
-    return WordProfile.merge(
-        [WordProfile.of(words[span]) for span in spans(len(words), _BLOCK)]
-    ).with_spellings_joined()
+    return WordProfile.merge([WordProfile.of(words[span]) for span in spans(len(words), _BLOCK)])
 
 
 def _is_constant(profile: NumberProfile) -> bool:

@@ -1,6 +1,6 @@
 """What the encoder needs to know of a column, as summaries of blocks of rows that can be merged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -56,6 +56,16 @@ class WordProfile:
     words: Column  # From the most frequent down, and then in alphabetical order.
     counts: Array
     gaps: int
+    unlisted_words: int = 0  # Rare ones that a profile of bounded size has dropped,
+    unlisted_rows: int = 0  # and their rows.
+
+    @property
+    def distinct(self) -> int:
+        return len(self.counts) + self.unlisted_words
+
+    @property
+    def filled(self) -> int:
+        return int(self.counts.sum()) + self.unlisted_rows
 
     @classmethod
     def of(cls, text: Column) -> Self:
@@ -69,13 +79,14 @@ class WordProfile:
 
     def with_spellings_joined(self) -> Self:
         """Each word under its most frequent spelling. Frequent short codes, such as Aa and AA, stay apart."""
-        is_code = (pc.utf8_length(self.words).to_numpy() <= 2) & (self.counts >= _CODE_SHARE * self.counts.sum())
+        is_code = (pc.utf8_length(self.words).to_numpy() <= 2) & (self.counts >= _CODE_SHARE * self.filled)
         keys = folded(self.words)
         is_code &= keys.to_pandas().duplicated().to_numpy()
         keys = pc.if_else(
             is_code, pc.binary_join_element_wise(self.words, self.words, pa.scalar("\0", keys.type)), keys
         )
-        return self._tally(self.words, keys, self.counts, self.gaps)
+        joined = self._tally(self.words, keys, self.counts, self.gaps)
+        return replace(self, words=joined.words, counts=joined.counts)
 
     @classmethod
     def _tally(cls, words: Column, keys: Column, counts: Array, gaps: int) -> Self:

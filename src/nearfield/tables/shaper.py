@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from nearfield.checks import LARGEST_VALUE, State, saved_array
 from nearfield.compute.arrays import Array, sample_rows
 
+SAMPLE_ROWS = 50_000  # That `fit` looks at.
 _HEAVY_TAILS = 6  # Kurtosis. A normal distribution has 3.
 _LEAST_VALUES, _MOST_BINS = 5, 64  # For a curve.
 _PRIOR_ROWS = 10  # Each bin counts so many more rows of no effect, which calms small bins.
@@ -41,7 +42,7 @@ class FeatureShaper(TransformerMixin, BaseEstimator):
         weights = np.ones(X.shape[1]) if self.weights is None else check_array(self.weights, ensure_2d=False)
         if weights.shape != X.shape[1:]:
             raise ValueError(f"weights has shape {weights.shape}, but X has {X.shape[1]} features.")
-        rows = sample_rows(len(X), 50_000)
+        rows = sample_rows(len(X), SAMPLE_ROWS)
         sample = X[rows].T.copy()
         shapes = np.array([_taming(values) if self.tame else (0, 0, 1) for values in sample], np.float64)
         self.medians_, self.widths_, self.factors_ = shapes[:, 0], shapes[:, 1], shapes[:, 2] * weights

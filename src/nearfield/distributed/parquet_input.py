@@ -1,0 +1,170 @@
+"""A folder of Parquet files, as partitions that each worker reads for itself."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from nearfield.compute.arrays import spans
+from nearfield.distributed.parts import Parts
+from nearfield.distributed.tasks import each, memory
+from nearfield.tables.cells import blanked, is_text, listing, marked, without_extension
+from nearfield.tables.frames import to_series
+from nearfield.tables.headings import unique_names
+from nearfield.tables.infer import without_markers
+from nearfield.tables.limits import check_shape
+from nearfield.tables.origin import KEY, Origin
+from nearfield.tables.values import is_number
+
+_LARGEST_PARTITION = 2**27
+_MEMORY_SHARE = 1 / 32  # Of a thread's memory, for one partition.
+_BATCH_ROWS = 2**18
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+
+
+class _Group(NamedTuple):
+    path: str
+    number: int
+    rows: int
+    size: int  # In bytes, unpacked.
+    keys: dict[str, str | None]  # From folders named key=value.
+
+
+class _Piece(NamedTuple):
+    group: _Group
+    rows: slice
+
+
+class Folder:
+    """The files under some paths, in the order of their names, with 2 before 10. Only their footers are read here."""
+
+    def __init__(self, paths: Sequence[str], missing: Sequence[str] = ()) -> None:
+        self._groups: list[_Group] = []
+        self._missing, schemas = list(missing), {}
+        for path, keys in (found for given in paths for found in _files(Path(given))):
+            footer = _footer(path)
+            schemas[path] = pa.schema([*footer.schema.to_arrow_schema(), *((key, pa.string()) for key in keys)])
+            for number in range(footer.num_row_groups):
+                if (group := footer.row_group(number)).num_rows:
+                    self._groups.append(
+                        _Group(os.path.abspath(path), number, group.num_rows, group.total_byte_size, keys)
+                    )
+        if not self._groups:
+            raise ValueError(f"Cannot read {paths[0]}: it has no rows.")
+        self.schema = _common_schema(schemas)
+        self.cut(len(self.schema))
+
+    def cut(self, width: int) -> None:
+        """Into partitions that suit the workers' memory, with room for `width` numbers for each row."""
+        room = min(memory().per_thread * _MEMORY_SHARE, _LARGEST_PARTITION)
+        row_size = 8 * max(width, len(self.schema)) + sum(g.size for g in self._groups) / len(self) / 4
+        most, partitions, lengths = max(1, int(room / row_size)), list[list[_Piece]](), list[int]()
+        joined = min(most, len(self) // 8)  # Small row groups share a partition, but every worker should get some.
+        for group in self._groups:
+            for span in spans(group.rows, -(-group.rows // max(1, round(group.rows / most)))):
+                if not lengths or lengths[-1] + span.stop - span.start > joined:
+                    partitions.append([])
+                    lengths.append(0)
+                partitions[-1].append(_Piece(group, span))
+                lengths[-1] += span.stop - span.start
+        self.tables = each(partial(_read, self.schema), partitions)
+        frames = each(partial(_as_frame, self._missing), self.tables)
+        self.frames = Parts.of_tasks(frames, np.array(lengths))
+
+    @property
+    def columns(self) -> pd.Index:
+        return self.frames.head.columns
+
+    def __len__(self) -> int:
+        return sum(group.rows for group in self._groups)
+
+
+def _files(given: Path) -> list[tuple[Path, dict[str, str | None]]]:
+    """As in Spark and Arrow, names that start with . or _ are not data."""
+    if not given.is_dir():
+        return [(given, {})]
+    inside = (path.relative_to(given) for path in given.rglob("*") if path.is_file())
+    names = [path for path in inside if not any(part[0] in "._" for part in path.parts)]
+    if not names:
+        raise ValueError(f"Cannot read {given}: the folder has no Parquet files.")
+    names.sort(key=lambda path: [int(x) if x.isdecimal() else x for x in re.split(r"(\d+)", str(path))])
+    return [(given / name, _keys(name)) for name in names]
+
+
+def _keys(name: Path) -> dict[str, str | None]:
+    pairs = (unquote(part).split("=", 1) for part in name.parts[:-1] if "=" in part)
+    return {key: None if value == _NO_KEY else value for key, value in pairs}
+
+
+def _footer(path: Path) -> Any:
+    with path.open("rb") as file:
+        try:
+            footer = pq.read_metadata(file)
+            check_shape(0, footer.num_columns)
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(f"--scheduler reads Parquet files alone, and {path} is not one, or is damaged.") from error
+    return footer
+
+
+def _common_schema(schemas: dict[Path, pa.Schema]) -> pa.Schema:
+    first, names = next((path, schema.names) for path, schema in schemas.items())
+    for path, schema in schemas.items():
+        if sorted(schema.names) != sorted(names):
+            raise ValueError(f"{path} has the columns {listing(schema.names)}, but {first} has {listing(names)}.")
+    try:
+        plain = (pa.schema(_without_dictionary(field) for field in schema) for schema in schemas.values())
+        return pa.unify_schemas(list(plain), promote_options="permissive")
+    except pa.ArrowException as error:
+        raise ValueError(f"The files' columns do not fit each other: {error}") from None
+
+
+def _without_dictionary(field: pa.Field) -> pa.Field:
+    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+
+
+def _read(schema: pa.Schema, pieces: list[_Piece]) -> pa.Table:
+    return pa.concat_tables(_read_piece(schema, *piece) for piece in pieces)
+
+
+def _read_piece(schema: pa.Schema, group: _Group, rows: slice) -> pa.Table:
+    try:
+        with pa.OSFile(group.path) as source:
+            file = pq.ParquetFile(source, buffer_size=2**20, pre_buffer=False)
+            batches = file.iter_batches(min(rows.stop - rows.start, _BATCH_ROWS), [group.number], use_threads=False)
+            table = pa.Table.from_batches(_stretch(batches, rows))
+        for key, value in group.keys.items():
+            table = table.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+        return table.select(schema.names).cast(schema)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"Cannot read {group.path}: {error}") from None
+
+
+def _stretch(batches: Iterator[pa.RecordBatch], rows: slice) -> Iterator[pa.RecordBatch]:
+    """A row group can only be read from its start, so the rows before these are decoded and dropped."""
+    done = 0
+    while done < rows.stop:
+        batch = next(batches)
+        if done + len(batch) > rows.start:
+            yield batch[max(rows.start - done, 0) : rows.stop - done]
+        done += len(batch)
+
+
+def _as_frame(missing: list[str], table: pa.Table) -> pd.DataFrame:
+    """Text stays text here: what it holds is decided for the whole column, by the encoder."""
+    names, columns = unique_names(table.column_names), {}
+    for name, column in zip(names, map(without_extension, table.columns), strict=True):
+        if missing and is_text(column):
+            column = blanked(column, marked(pc.utf8_trim_whitespace(column), missing))
+        columns[name] = to_series(without_markers(column, missing) if is_number(column) else column)
+    frame = pd.DataFrame(columns, copy=False)
+    frame.attrs[KEY] = Origin(missing=missing, labels=[name for name in names if name.startswith("__index_level_")])
+    return frame
