@@ -96,7 +96,10 @@ def measure(name, small, folder):
         return time.perf_counter() - begun, float(answer)
 
     ports = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="1GB", **ports) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="1GB", **ports) as cluster,
+        Client(cluster) as client,
+    ):
         first = set(client.nthreads())
         once(small)
         found = *once(folder), peak_megabytes(), max(client.run(peak_megabytes).values())
@@ -118,13 +121,18 @@ def main():
             rows, runs = [write_blobs(small, 0), write_blobs(folder, gigabytes)][1], {}
             for name in [name for name in pythons if pythons[name]] * options.rounds:
                 code = f"import clusters; clusters.measure({name!r}, {str(small)!r}, {str(folder)!r})"
-                done = subprocess.run([pythons[name], "-c", code], cwd=Path(__file__).parent, capture_output=True, text=True)
+                done = subprocess.run(
+                    [pythons[name], "-c", code], cwd=Path(__file__).parent, capture_output=True, text=True
+                )
                 if done.returncode:
                     sys.exit(done.stderr)
                 runs.setdefault(name, []).append(json.loads(done.stdout))
             for name, figures in runs.items():
                 seconds, answer, client, worker, lost = map(statistics.median, zip(*figures, strict=True))
-                print(f"| {name} | {rows:,} | {seconds:.1f} | {answer:.6g} | {client:.0f} | {worker:.0f} | {lost} |", flush=True)
+                print(
+                    f"| {name} | {rows:,} | {seconds:.1f} | {answer:.6g} | {client:.0f} | {worker:.0f} | {lost} |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -36,14 +36,14 @@ def _usual_loop():
     return _taxi_return(Q.argmax(axis=1))
 
 
-def _problem(reach):
+def _problem(reach, count=STATES):
     """Each move leads to a few states within `reach` of its own."""
-    rng, rows = np.random.default_rng(0), np.arange(STATES * ACTIONS * OUTCOMES)
+    rng, rows = np.random.default_rng(0), np.arange(count * ACTIONS * OUTCOMES)
     states, actions = np.divmod(rows // OUTCOMES, ACTIONS)
-    arrivals = (states + rng.integers(-reach, reach + 1, len(rows))) % STATES
+    arrivals = (states + rng.integers(-reach, reach + 1, len(rows))) % count
     chances, rewards = (
-        rng.dirichlet([1] * OUTCOMES, STATES * ACTIONS).ravel(),
-        rng.random(STATES * ACTIONS).repeat(OUTCOMES),
+        rng.dirichlet([1] * OUTCOMES, count * ACTIONS).ravel(),
+        rng.random(count * ACTIONS).repeat(OUTCOMES),
     )
     return ({"state": states, "action": actions, "next_state": arrivals, "probability": chances, "reward": rewards},)
 

@@ -25,11 +25,13 @@ import forecast_cases
 import rbf_cases
 import recommend_cases
 import search_cases
+import sweep_cases
 import table_cases
 from case import THREADS
 
 MODULES = search_cases, cluster_cases, rbf_cases, recommend_cases, forecast_cases, decision_cases, table_cases
 FEATURES = {feature: cases for module in MODULES for feature, cases in module.FEATURES.items()}
+CASES = FEATURES | {"sweep": sweep_cases.CASES}
 PATIENCE = 3  # A peer this many times slower than the fastest peer is not timed again.
 
 
@@ -43,7 +45,7 @@ def peak_megabytes():
 
 
 def serve(feature, number, name, pipe):
-    case = FEATURES[feature][number]
+    case = CASES[feature][number]
     try:
         arguments = case.load()
         pipe.send(None)
@@ -55,13 +57,13 @@ def serve(feature, number, name, pipe):
             seconds = (time.perf_counter() - start) / case.repeats
             pipe.send((seconds, peak_megabytes(), answer() if callable(answer) else answer))
             del answer
-    except (ImportError, FileNotFoundError) as missing:
-        pipe.send(str(missing))
+    except (ImportError, FileNotFoundError, ValueError) as problem:  # Something is missing, or refuses this input.
+        pipe.send(str(problem))
 
 
 class Contestant:
-    def __init__(self, feature, number, name):
-        context = multiprocessing.get_context("spawn")
+    def __init__(self, feature, number, name, start_method):
+        context = multiprocessing.get_context(start_method)
         self.name, self.times, self.peak, self.answer = name, [], 0.0, None
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=serve, args=(feature, number, name, theirs))
@@ -88,15 +90,15 @@ class Contestant:
         self._process.kill()
 
 
-def contest(feature, number, rounds):
+def contest(feature, number, rounds, start_method="spawn"):
     """nearfield first, and then the peers."""
-    case, field = FEATURES[feature][number], []
+    case, field = CASES[feature][number], []
     try:
         for name in case.contestants:
-            field.append(Contestant(feature, number, name))
+            field.append(Contestant(feature, number, name, start_method))
             peers = [peer.seconds * case.repeats for peer in field[1:] if peer.times]
             if not field[-1].problem:
-                field[-1].take_turn(10 + PATIENCE * min(peers) if peers else None)
+                field[-1].take_turn(4 + PATIENCE * min(peers) if peers else None)
         running = [contestant for contestant in field if not contestant.problem]
         for _ in range(rounds):
             for contestant in running:

@@ -35,6 +35,7 @@ def entry(name, thing):
 def page():
     things = {name: getattr(nearfield, name) for name in sorted(nearfield.__all__, key=str.lower)}
     things |= {f"jobs.{name}": getattr(nearfield.jobs, name) for name in nearfield.jobs.__all__}
+    things |= {f"distributed.{name}": getattr(nearfield.distributed, name) for name in nearfield.distributed.__all__}
     contents = " · ".join(f"[{name}](#{name.lower().replace('.', '')})" for name in things)
     return f"{HEAD}\n{contents}\n" + "".join(entry(name, thing) for name, thing in things.items())
 

@@ -313,7 +313,7 @@ def test_what_cannot_run_is_refused_by_name(monkeypatch):
     refusals = {
         "SVC cannot be fitted on Dask.*KMeans.*DBSCAN": lambda: fit(nearfield.SVC(), data, np.arange(100) % 2),
         "'hamming' does not run on Dask": lambda: fit(nearfield.DBSCAN(1, metric="hamming"), data),
-        "partition 5.*contains NaN": lambda: fit(nearfield.KMeans(2), spread(holed)),
+        "partition 6.*contains NaN": lambda: fit(nearfield.KMeans(2), spread(holed)),
         "100 rows, but y has 99": lambda: fit(nearfield.RBFNetworkRegressor(), data, X[1:, 0]),
         "no rows": lambda: fit(nearfield.KMeans(2), da.from_array(X[:0])),
         "has 1 features": lambda: predict(nearfield.KMeans(2).fit(X), data[:, :1]),

@@ -13,15 +13,15 @@ from nearfield.compute.arrays import Array, frozen
 from nearfield.distributed.layout import Cell, Layout
 from nearfield.distributed.space import box_of, near_box, touched
 from nearfield.distributed.tasks import Task, each, fetch, keep, keep_apart
-from nearfield.search.block import Block
+from nearfield.search.block import Block, cut_lists
 from nearfield.search.metrics import BuiltIn
 
 
 class Question(ABC):
     """An answer is an array with an entry for each query. `values` has a row for each row of the cell."""
 
-    def __init__(self, metric: BuiltIn) -> None:
-        self.metric = metric
+    def __init__(self, metric: BuiltIn, k: int) -> None:
+        self.metric, self.k = metric, k
 
     @abstractmethod
     def blank(self, count: int) -> Array:
@@ -45,10 +45,6 @@ class Question(ABC):
 class Nearest(Question):
     """The k nearest rows, by distance and then by id."""
 
-    def __init__(self, metric: BuiltIn, k: int) -> None:
-        super().__init__(metric)
-        self.k = k
-
     def blank(self, count: int) -> Array:
         return np.full((count, self.k), np.array((np.inf, -1), [("distance", np.float64), ("id", np.int64)]))
 
@@ -68,16 +64,20 @@ class Nearest(Question):
 
 
 class Within(Question):
-    """Something that `note` works out from the rows within each query's radius."""
+    """Something that `note` works out from the rows within each query's radius, of which there are usually k."""
 
     @abstractmethod
     def note(self, cell: Cell, values: Any, is_own: bool, answer: Array, block: Block) -> None: ...
 
     def ask(self, cell: Cell, values: Any, queries: Array | None, radii: Array) -> Array:
         answer = self.blank(len(radii))
-        cell.indexed(self.metric).visit_within(
-            partial(self.note, cell, values, queries is None, answer), radii, queries
-        )
+
+        def visit(block: Block) -> None:
+            cut_lists(block, radii[block.queries])
+            self.note(cell, values, queries is None, answer, block)
+
+        # A search by radius would have to sort its lists.
+        cell.indexed(self.metric, self.k).visit_nearest(visit, self.k, queries, widen=lambda ids, _: radii[ids])
         return answer
 
 

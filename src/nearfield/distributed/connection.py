@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import dask
 import distributed
 
 from nearfield import __version__
@@ -14,6 +15,12 @@ from nearfield.compute.threads import thread_count
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 4, 30
 _LEAST_MEMORY = 2**30  # Of a local worker.
+# For local workers. Dask has the C library give back all but the smallest arrays, and then page faults take a third of
+# the time.
+_ALLOCATION = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**25,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**23,
+}
 
 
 @contextmanager
@@ -23,6 +30,7 @@ def connected(address: str, threads: int | None, paths: list[str]) -> Iterator[N
     with ExitStack() as stack:
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)  # A task's error is raised here too, without the traceback.
+        stack.enter_context(dask.config.set(_ALLOCATION))
         scheduler = stack.enter_context(_local(threads)) if address == "local" else _reachable(address)
         client = stack.enter_context(distributed.Client(scheduler))
         _check_workers(client, address, paths)

@@ -46,8 +46,8 @@ class _LowestId(Within):
 class _Means(Within):
     """Over N(p), for each column of the values: either of reach(p, o) from kdist(o), or of the value itself."""
 
-    def __init__(self, metric: BuiltIn, *are_reaches: bool) -> None:
-        super().__init__(metric)
+    def __init__(self, metric: BuiltIn, k: int, *are_reaches: bool) -> None:
+        super().__init__(metric, k)
         self._are_reaches = are_reaches
 
     def blank(self, count: int) -> Array:
@@ -110,11 +110,13 @@ class RemoteDensity(Remote):
         distances = answer(_Distances(metric, min(self._k, others)), layout)
         kdist, radii, rounding, twins = keep_apart(each(partial(_radii, metric, 0), distances, self._sizes(layout)), 4)
         if any(fetch(twins)):
-            return self._fit_merged(layout, answer(_LowestId(metric), layout, None, rounding))
-        lrd = keep(each(lambda reach: 1 / reach[:, 0], answer(_Means(metric, True), layout, None, radii, kdist)))
+            return self._fit_merged(layout, answer(_LowestId(metric, 1), layout, None, rounding))
+        lrd = keep(
+            each(lambda reach: 1 / reach[:, 0], answer(_Means(metric, self._k, True), layout, None, radii, kdist))
+        )
         self._fitted = keep(each(np.column_stack, [list(pair) for pair in zip(kdist, lrd, strict=True)]))
         return each(
-            lambda mean, own: mean[:, 0] / own, answer(_Means(metric, False), layout, None, radii, lrd), lrd
+            lambda mean, own: mean[:, 0] / own, answer(_Means(metric, self._k, False), layout, None, radii, lrd), lrd
         ), layout
 
     def _fit_merged(self, layout: Layout, twins: list[Task]) -> tuple[list[Task], Layout]:
@@ -155,7 +157,7 @@ class RemoteDensity(Remote):
             return queries.deliver(
                 each(lambda found, most: beside_one_location(found <= most), kdist, rounding), _SCORE
             )
-        means = answer(_Means(metric, True, False), known, queries, radii, self._fitted)
+        means = answer(_Means(metric, self._k, True, False), known, queries, radii, self._fitted)
         return queries.deliver(each(partial(np.prod, axis=1), means), _SCORE)
 
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import dask.sizeof
 import numpy as np
 import pandas as pd
-from dask.sizeof import sizeof
 
 from nearfield.compute.arrays import Array
 from nearfield.distributed.tasks import Task, each, fetch, keep, memory, merged, one
@@ -115,7 +115,8 @@ class Parts:
     def kept_if_small(self) -> "Parts":
         """For several passes. Rows that would not stay in memory are read again instead of being written to disk."""
         largest = 0 if self.known_lengths is None else int(self.known_lengths.argmax())
-        size = fetch([one(sizeof, self.tasks[largest])])[0]
+        # Sent as a function of its own, sizeof would forget the types that it knows.
+        size = fetch([one(lambda part: dask.sizeof.sizeof(part), self.tasks[largest])])[0]
         return self.kept() if size * len(self.tasks) < _KEPT_SHARE * memory().total else self
 
     def to_dask(self) -> Any:

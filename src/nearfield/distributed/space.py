@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfield.compute.arrays import Array, frozen
 from nearfield.compute.jit import kernel
-from nearfield.search.distances import Norm, box_score
+from nearfield.search.distances import Norm, box_score, fold
 from nearfield.search.metrics import BuiltIn
 
 
@@ -89,10 +89,25 @@ def _near(norm: Norm, coordinates: Array, reaches: Array, boxes: Array, among: A
     return count
 
 
+@kernel
+def _near_faces(norm: Norm, coordinates: Array, reaches: Array, box: Array, found: Array) -> int:
+    count = 0
+    for row in range(len(coordinates)):
+        depth = np.inf
+        for column in range(coordinates.shape[1]):
+            depth = min(depth, coordinates[row, column] - box[0, column], box[1, column] - coordinates[row, column])
+        found[count] = row
+        count += fold(norm, 0.0, max(depth, 0.0)) <= reaches[min(row, len(reaches) - 1)]
+    return count
+
+
 def touched(metric: BuiltIn, points: Array, radii: Array, boxes: Array, own: int) -> Iterator[tuple[int, Array]]:
     """Each cell but `own` that some ball reaches into, with those balls' rows. One radius may stand for all."""
     coordinates, reaches = metric.embed(points), metric.reach(radii)
-    waiting = [(0, len(boxes), np.arange(len(points)))]
+    rows = np.arange(len(points))
+    if own >= 0:  # No other cell has a row inside this one's box.
+        rows = rows[: _near_faces(metric.norm, frozen(coordinates), frozen(reaches), frozen(boxes[own]), rows)]
+    waiting = [(0, len(boxes), rows)]
     while waiting:
         first, stop, rows = waiting.pop()
         if not first <= own < stop:
