@@ -64,7 +64,7 @@ def test_quantised_rows_bound_the_squared_distance_from_below(data):
     X, Q = data
     quantise = Quantiser(X)
     x, q = quantise(X, 1), quantise(Q, 1)
-    products = q.pairs.view(np.int16).astype(int) @ x.pairs.view(np.int16).T.astype(int)
+    products = q.words.view(np.int16).astype(int) @ x.words.view(np.int16).T.astype(int)
     assert np.abs(products).max() < 2**31
     bounds = products.astype(np.float32) * x.steps * (-2 * q.steps[:, None]) + (x.terms + q.terms[:, None])
     assert (bounds <= (naive.distances(Q, X) * quantise.scale) ** 2 + UNDERFLOW).all()

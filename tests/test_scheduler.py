@@ -152,6 +152,24 @@ def test_row_groups_are_cut_and_folder_names_become_columns(monkeypatch):
     assert_allclose(found["y"], frame["y"].replace(2, np.nan))
 
 
+def test_files_as_pandas_writes_them(dask):
+    frame = shops(400).assign(zip=pd.Categorical(np.tile(["10", "20", "900", "20"], 100)), key=b"\xff")
+    Path("in").mkdir()
+    frame[:0].astype({"staff": float}).to_parquet("in/0.parquet")
+    frame[:100].assign(size=np.nan).to_parquet("in/1.parquet")
+    frame[100:].to_parquet("in/2.parquet")
+    frame.loc[:99, "size"] = None
+    frame.to_parquet("in.parquet")
+    spread, alone = (
+        summary("outliers", *own, "--method", "lof") for own in (("in", *dask, "-o", "out"), ["in.parquet"])
+    )
+    assert spread["columns"] == alone["columns"] and spread["outliers"] == alone["outliers"]
+    pd.testing.assert_frame_equal(pd.read_parquet("out").iloc[:, :-2], frame)
+    assert summary("classify", "in", "--target", "size", *dask)["beats_baseline"]
+    frame.assign(y="text").to_parquet("in/3.parquet")
+    assert "'y' is double in in/2.parquet and" in run("cluster", "in", *dask, status=2).stderr
+
+
 def test_the_output_is_complete_or_untouched(dask, monkeypatch):
     write_folder(shops(200))
     run("cluster", "in", "-k", 2, *dask, "-o", "out")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from nearfield.compute.arrays import Array
 
@@ -65,6 +64,8 @@ def sharpness(log_shares: Callable[[float], Array], codes: Array, weights: Array
 
     As in Platt (1999), the labels are doubted a little, so that a clean split does not claim certainty.
     """
+    from scipy.optimize import minimize_scalar  # Slow to import, and only classifiers need it.
+
     doubt = 1 / (len(codes) + 2)
 
     def loss(exponent: float) -> float:

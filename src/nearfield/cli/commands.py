@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 import nearfield
 from nearfield.cli.options import Choosing, Files, Metric, Reading, Run, Scheduler, grouped, split_names
 from nearfield.cli.places import place_for, read
-from nearfield.cli.running import arguments, execute
+from nearfield.cli.running import arguments, execute, warm_up
 
 
 class _Remembering(TyperGroup):
@@ -246,3 +246,9 @@ def predict(
     """Apply a saved model to new rows."""
     place = place_for(scheduler, reading, run)
     execute(lambda **common: place.job("predict")(model, place.read(files), **common), run, [model, *files], place)
+
+
+@app.command(epilog="Example: nearfield warmup")
+def warmup() -> None:
+    """Compile everything now, as for a container image. It takes a minute or two."""
+    warm_up()

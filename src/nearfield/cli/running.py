@@ -5,15 +5,16 @@ import os
 import shlex
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import nearfield
 from nearfield.cli.options import Reading, Run
 from nearfield.cli.places import Here
 from nearfield.cli.terminal import progress_bar, show
-from nearfield.compute.progress import listening
+from nearfield.compute.progress import Listener, before_compiling, listening
 from nearfield.files import FilePath, check_output
 from nearfield.text import printable
 
@@ -23,13 +24,29 @@ arguments: list[str] = []  # Of this run, for its report.
 
 
 def execute(job: Callable[..., Any], run: Run, inputs: Sequence[FilePath], place: Here | None = None) -> None:
-    place = place or Here(Reading(), run)
-    try:
+    place, before_compiling[:] = place or Here(Reading(), run), [_say_compiling]
+    with _exit_statuses():
         _check_outputs(run, inputs, place)
         with place.opened(inputs):
-            with progress_bar() as listener:
-                result = _in_background(listening(listener)(lambda: job(seed=run.seed, threads=run.threads)))
-            _deliver(result, run, place)
+            _deliver(_in_background(lambda: job(seed=run.seed, threads=run.threads)), run, place)
+
+
+def warm_up() -> None:
+    with _exit_statuses():
+        from nearfield.compute.jit import cache_folder
+
+        if (folder := cache_folder()) is None:
+            raise ValueError(
+                "There is no folder to keep compiled code in. Set NUMBA_CACHE_DIR to one that is writable."
+            )
+        _in_background(nearfield.jobs.warmup)
+        print(printable(f"Compiled for this CPU, and cached under {folder}."))
+
+
+@contextmanager
+def _exit_statuses() -> Iterator[None]:
+    try:
+        yield
     except KeyboardInterrupt:
         _leave(INTERRUPTED, "Interrupted.")
     except BrokenPipeError:
@@ -40,6 +57,10 @@ def execute(job: Callable[..., Any], run: Run, inputs: Sequence[FilePath], place
         _leave(BAD_INPUT, "Error: There is not enough memory for this table. Use fewer rows or columns, or a lower k.")
     except ValueError as error:
         _leave(BAD_INPUT, f"Error: {error}")
+
+
+def _say_compiling() -> None:
+    print("Compiling for this machine, once. nearfield warmup does that in advance.", file=sys.stderr, flush=True)
 
 
 def _leave(status: int, message: str) -> NoReturn:
@@ -53,16 +74,18 @@ def _in_background(work: Callable[[], Any]) -> Any:
     """Leaves this thread free for Ctrl-C, which Python would otherwise hold back while LLVM compiles."""
     outcome: Future[Any] = Future()
 
-    def attempt() -> None:
+    def attempt(listener: Listener | None) -> None:
         try:
-            outcome.set_result(work())
+            with listening(listener):
+                outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
 
-    thread = threading.Thread(target=attempt, daemon=True)
-    thread.start()
-    while thread.is_alive():
-        thread.join(0.1)
+    with progress_bar() as listener:
+        thread = threading.Thread(target=attempt, args=[listener], daemon=True)
+        thread.start()
+        while thread.is_alive():
+            thread.join(0.1)
     return outcome.result()
 
 

@@ -124,16 +124,16 @@ class Assignment:
 
 
 def _update(part: Part, centres: Centres) -> int:
-    count, pairs = part.quantised.pairs.shape
+    count, words = part.quantised.words.shape
     k = len(centres.rows)
-    size = max(LANES, _CALL_WORK // (pairs * k))
+    size = max(LANES, _CALL_WORK // (words * k))
     scratch = Scratch(
         np.empty((2, min(size, count) + 1), np.uint32),
         np.empty(k + 1, np.int64),
         Quantised(*map(np.copy, centres.quantised)),
         np.arange(len(centres.quantised.steps), dtype=np.int32).clip(max=k - 1),
         np.empty(k, np.float32),
-        aligned((1, pairs, LANES), np.int32),
+        aligned((1, words, LANES), np.int32),
         np.zeros((6, LANES), np.float32),
         aligned((len(centres.quantised.steps), LANES), np.float32),
         np.empty(LANES, np.int32),

@@ -3,14 +3,14 @@
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import LARGEST_VALUE, State, saved_array
 from nearfield.cluster.assignment import Assignment
-from nearfield.compute.arrays import Array, spans
-from nearfield.compute.threads import run, thread_count
+from nearfield.cluster.distances import distances_to
+from nearfield.compute.arrays import Array
+from nearfield.compute.threads import thread_count
 from nearfield.search.estimator import validate_rows
 from nearfield.search.rows import canonical, check_values, dense
 
@@ -53,15 +53,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre."""
         check_is_fitted(self, "cluster_centers_")
-        rows, centres = dense_rows(self, X, reset=False), self.cluster_centers_.astype(np.float64)
-        found = np.empty((len(rows), len(centres)))
-        blocks = spans(len(rows), max(1, 2**22 // centres.size))
-        run(
-            lambda span: cdist(rows[span].astype(np.float64), centres, out=found[span]),
-            blocks,
-            thread_count(self.n_jobs),
-        )
-        return found
+        return distances_to(self.cluster_centers_, dense_rows(self, X, reset=False), thread_count(self.n_jobs))
 
     @property
     def _n_features_out(self) -> int:

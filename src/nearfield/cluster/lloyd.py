@@ -4,9 +4,9 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from nearfield.cluster.assignment import Assignment, Farthest
+from nearfield.cluster.distances import distances_to
 from nearfield.compute.arrays import Array, aligned, frozen, round_up, spans
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.simd import fma, lane_sum, load, splat, store
@@ -138,7 +138,7 @@ class _Moves:
         for span in spans(len(centres), 256):
             own = self._weights[span, None]
             costs = (
-                cdist(centres[span], centres, "sqeuclidean")
+                np.square(distances_to(centres, centres[span]))
                 * own
                 * self._weights
                 / np.maximum(own + self._weights, 1e-300)

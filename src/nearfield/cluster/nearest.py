@@ -112,7 +112,7 @@ def _bound_panel(centres: Centres, scratch: Scratch, near: int) -> int:
     none = splat(0x7F800000, load(scratch.best, 0, LANES))
     lowest = none, none
     for centre in range(0, near, ROWS):
-        a, b, c, d, e, f = tile(scratch.panel, 0, scratch.near.pairs, centre)
+        a, b, c, d, e, f = tile(scratch.panel, 0, scratch.near.words, centre)
         lowest = _keep_lowest(lowest, a, scratch, centres, centre)
         lowest = _keep_lowest(lowest, b, scratch, centres, centre + 1)
         lowest = _keep_lowest(lowest, c, scratch, centres, centre + 2)
@@ -242,8 +242,8 @@ def _choose_near(part: Part, active: Array, centres: Centres, scratch: Scratch) 
         if floors[centre] > 2.001 * reach:
             beyond = min(beyond, floors[centre] - 2.001 * reach)
             continue
-        for pair in range(source.pairs.shape[1]):
-            near.pairs[count, pair] = source.pairs[centre, pair]
+        for word in range(source.words.shape[1]):
+            near.words[count, word] = source.words[centre, word]
         near.steps[count], near.terms[count], scratch.near_ids[count] = (
             source.steps[centre],
             source.terms[centre],
@@ -273,14 +273,14 @@ def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch
     for first in range(0, len(rows), LANES):
         active, near, beyond = rows[first : first + LANES], len(centres.rows), np.inf
         for lane, row in enumerate(active):
-            for pair in range(source.pairs.shape[1]):
-                scratch.panel[0, pair, lane] = source.pairs[row, pair]
+            for word in range(source.words.shape[1]):
+                scratch.panel[0, word, lane] = source.words[row, word]
             scratch.floats[_STEPS, lane], scratch.floats[_TERMS, lane] = source.steps[row], source.terms[row]
             scratch.floats[_MARGINS, lane] = source.margins[row]
         if len(centres.between):
             near, beyond = _choose_near(part, active, centres, scratch)
             _prefetch_rows(part.rows, active)
-            _prefetch_rows(source.pairs, rows[first + LANES : first + 2 * LANES])
+            _prefetch_rows(source.words, rows[first + LANES : first + 2 * LANES])
         unsure = _bound_panel(centres, scratch, near) & (-1 if len(active) == 64 else (1 << len(active)) - 1)
         if unsure:
             _settle_by_distances(part, active, centres, scratch, near, unsure)

@@ -5,9 +5,8 @@ import operator
 from typing import Any
 
 from numba import types
-from numba.extending import overload
 
-from nearfield.compute.jit import inline
+from nearfield.compute.jit import inline, inline_overload
 from nearfield.compute.simd import Vector, VectorType, fma, from_bits, splat, to_bits
 
 LOG2_E = 1 / math.log(2)
@@ -40,7 +39,7 @@ def exp2(x: Vector) -> Vector:
     raise TypeError("exp2 is for kernels.")
 
 
-@overload(exp2, jit_options={"forceinline": True}, strict=False)
+@inline_overload(exp2)
 def _vector_exp2(x: Any) -> Any:
     bits, bias, degree = (52, 1023, 12) if x.dtype == types.float64 else (23, 127, 6)
     rounder = 1.5 * 2.0**bits + bias  # The low bits of a sum with this are the biased exponent.
@@ -76,7 +75,7 @@ def _power(x: Vector, p: float) -> Vector:
     return from_bits(to_bits(exp2(log2(x) * p)) & normal)
 
 
-@overload(operator.pow, jit_options={"forceinline": True}, strict=False)
+@inline_overload(operator.pow)
 def _vector_power(x: Any, p: Any) -> Any:
     """`x ** p` for a vector x >= 0 and a scalar p > 0."""
     return (lambda x, p: _power(x, p)) if isinstance(x, VectorType) else None

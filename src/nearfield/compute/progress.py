@@ -9,6 +9,12 @@ Listener = Callable[[str, float], None]  # Takes the name of a stage, and the sh
 Advance = Callable[[float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+before_compiling: list[Callable[[], None]] = []  # Each is called once, if any kernel has to be compiled.
+
+
+def note_compiling() -> None:
+    while before_compiling:
+        before_compiling.pop()()
 
 
 @contextmanager

@@ -1,12 +1,15 @@
-"""Rows as 16-bit integers, from which the tile gets a proven lower bound on squared distances.
+"""Rows as 16-bit or 8-bit integers, from which the tile gets a proven lower bound on squared distances.
 
-A centred row is x = x' + e, where x' is a step times a row of integers of length about 32767, so that inner
-products are exact in int32. For two rows and any t > 0, Cauchy-Schwarz and 2ab <= t a^2 + b^2 / t give
+A centred row is x = x' + e, where x' is a step times a row of integers, small enough that inner products are exact in
+int32. For two rows and any t > 0, Cauchy-Schwarz and 2ab <= t a^2 + b^2 / t give
 
     2 q.x = 2 q'.x' + 2 e_q.x + 2 q.e_x - 2 e_q.e_x <= 2 q'.x' + m(q) + m(x),   m(x) = t |x|^2 + (1 / t + 1) |e|^2
 
 So |q - x|^2 >= term(q) + term(x) - 2 q'.x', with term(x) = |x|^2 - m(x). The bound is tightest when t is the usual
 |e| / |x|. A further 16 float32 roundings of |x|^2 come off each term, to pay for evaluating it in float32.
+
+With 16 bits the integers have a length of 32767. With 8 bits, which are called coarse, the largest is 127. The CPU
+takes one operand's bytes as unsigned, so a panel holds its integers plus 128, and `offsets` take that off again.
 """
 
 import math
@@ -14,46 +17,75 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, round_up
+from nearfield.compute.arrays import Array, aligned, round_up, spans
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import Vector, fma, lane_sum, load, splat, to_float32
+from nearfield.compute.simd import Vector, fma, is_unsigned, lane_max, lane_sum, load, splat, to_float32
+from nearfield.compute.threads import run
+from nearfield.compute.tile import LANES
 
 MAX_COLUMNS = 100_000  # The error grows with the width, until the bound discards nothing.
 UNDERFLOW = 1e-30  # By which a bound can be too high, in scaled units.
-
-_LENGTH = 32767
+_PLUS_128 = 0x80808080  # Flipping these bits adds 128 to each byte.
+_LENGTH, _PEAK = 32767, 127
 _FLOAT32_ERROR = 16 * 2.0**-24
 _LARGEST_SQUARE = 1e36  # Leaves room in float32 for the sums.
 _LANES = 16
 
 
 class Quantised(NamedTuple):
-    pairs: Array  # int32, each holding two coordinates
+    words: Array  # int32 of two coordinates each, or uint32 of four coarse ones.
     steps: Array
     terms: Array
     margins: Array  # A bound plus both rows' margins is an upper bound.
+    offsets: Array
 
 
 class Quantiser:
     """Centres rows, multiplies them by `scale` to suit float32, and rounds them."""
 
-    def __init__(self, rows: Array) -> None:
+    def __init__(self, rows: Array, is_coarse: bool = False) -> None:
         # The error grows with the distance from the centre, so a few far rows must not move it.
-        sample = np.sort(rows[:: max(1, len(rows) // 64)], axis=0).astype(np.float64)
-        self.centre = sample[len(sample) // 2]
-        self.scale = 2.0 ** -min(max(math.frexp((sample[-1] - sample[0]).max())[1], -400), 400)
+        sample = rows[:: max(1, len(rows) // 64)].astype(np.float64)
+        ranked = np.sort(sample, axis=0)
+        self.centre, self.is_coarse = ranked[len(sample) // 2], is_coarse
+        self.scale = 2.0 ** -min(max(math.frexp((ranked[-1] - ranked[0]).max())[1], -400), 400)
         self._usual_error = math.sqrt(rows.shape[1] / 12) / _LENGTH
+        if is_coarse:
+            self._usual_error = _coarse_error((sample - self.centre) * self.scale)
         self.error = 2 * self._usual_error + _FLOAT32_ERROR  # How much of |q|^2 + |x|^2 a bound usually falls short.
 
     def __call__(self, rows: Array, multiple: int) -> Quantised:
         """The result is padded to a multiple of rows, whose terms are NaN."""
         count, columns = round_up(len(rows), multiple), rows.shape[1]
-        integers = np.zeros((count, round_up(columns, 2)), np.int16)
-        steps, terms = np.zeros(count, np.float32), np.full(count, np.nan, np.float32)
+        part, word, per_word = (np.int8, np.uint32, 4) if self.is_coarse else (np.int16, np.int32, 2)
+        integers, floats = np.zeros((count, round_up(columns, per_word)), part), np.zeros((3, count), np.float32)
+        floats[1, len(rows) :] = np.nan
+        result = Quantised(integers.view(word), *floats, np.zeros(count * self.is_coarse, np.int32))
         scratch = np.zeros(round_up(columns, _LANES))
-        result = Quantised(integers.view(np.int32), steps, terms, np.zeros(count, np.float32))
         _quantise(rows, self.centre, self.scale, self._usual_error, scratch, integers, result)
         return result
+
+    def panels(self, rows: Array, threads: int) -> Quantised:
+        """The same with its `words` as panels, for the tile's first operand."""
+        padded, example = round_up(len(rows), LANES), self(rows[:0], 1)
+        words = aligned((padded // LANES, example.words.shape[1], LANES), example.words.dtype)
+        result = Quantised(words, *np.empty((3, padded), np.float32), example.offsets)
+
+        def pack(span: slice) -> None:
+            part, own = self(rows[span], LANES), slice(span.start, round_up(span.stop, LANES))
+            result.steps[own], result.terms[own], result.margins[own] = part.steps, part.terms, part.margins
+            if self.is_coarse:
+                part.words[:] ^= _PLUS_128
+            words[own.start // LANES : own.stop // LANES] = part.words.reshape(-1, LANES, words.shape[1]).swapaxes(1, 2)
+
+        run(pack, spans(len(rows), round_up(max(1, 2**18 // rows.shape[1]), LANES)), threads)
+        return result
+
+
+def _coarse_error(rows: Array) -> float:
+    units = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-300) * _PEAK
+    errors, lengths = (np.sqrt(np.square(part).sum(axis=1)) for part in (units - np.rint(units), units))
+    return max(float(np.median(errors / np.maximum(lengths, 1))), 1e-4)
 
 
 @inline
@@ -70,10 +102,19 @@ def _squared_length(values: Array, columns: int) -> float:
     return lane_sum(total)
 
 
+@inline
+def _largest(values: Array) -> float:
+    largest = splat(0.0, load(values, 0, _LANES))
+    for at in range(0, len(values), _LANES):
+        largest = max(largest, abs(load(values, at, _LANES)))
+    return lane_max(largest)
+
+
 @kernel
 def _quantise(
     rows: Array, centre: Array, scale: float, t: float, scratch: Array, integers: Array, out: Quantised
 ) -> None:
+    weight = 1 / t + 1
     for row in range(len(rows)):
         for column in range(len(centre)):
             scratch[column] = (rows[row, column] - centre[column]) * scale
@@ -81,17 +122,29 @@ def _quantise(
         if square > _LARGEST_SQUARE:  # Too far out for float32, so its bounds are minus infinity.
             out.terms[row], out.margins[row] = -np.inf, np.inf
             continue
-        step = max(math.sqrt(square) / _LENGTH, 1e-36)
-        per_step = 1 / step
+        step = max(
+            _largest(scratch) * (1 / _PEAK) if is_unsigned(out.words) else math.sqrt(square) * (1 / _LENGTH), 1e-36
+        )
+        per_step, total = 1 / step, np.int32(0)
         for column in range(len(centre)):
             whole = np.rint(scratch[column] * per_step)
             integers[row, column] = np.int32(whole)
             scratch[column] -= whole * step
-        shortfall = square * (t + _FLOAT32_ERROR) + (1 / t + 1) * _squared_length(scratch, len(centre))
+            total = np.int32(total + np.int32(whole))
+        if is_unsigned(out.words):
+            out.offsets[row] = 128 * total
+        shortfall = square * (t + _FLOAT32_ERROR) + weight * _squared_length(scratch, len(centre))
         out.steps[row], out.terms[row], out.margins[row] = step, square - shortfall, 2 * shortfall
+
+
+@inline
+def exact_products(products: Vector, others: Quantised, row: int) -> Vector:
+    """The tile's products of one of the `others` with a panel, as float32 and without the panel's 128."""
+    return to_float32(products - others.offsets[row] if is_unsigned(others.words) else products)
 
 
 @inline
 def lower_bounds(products: Vector, steps: Vector, terms: Vector, others: Quantised, row: int) -> Vector:
     """From the tile's products of one of the `others` with a panel, and the panel's steps and terms."""
-    return fma(to_float32(products) * steps, np.float32(-2) * others.steps[row], terms + others.terms[row])
+    found = exact_products(products, others, row) * steps
+    return fma(found, np.float32(-2) * others.steps[row], terms + others.terms[row])

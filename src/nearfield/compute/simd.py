@@ -3,6 +3,7 @@
 Vectors support `+ - * / & | << >>` and `abs`, `min` and `max`. The right operand may be a scalar.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,12 +12,16 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, register_model
+
+from nearfield.compute.jit import inline_overload
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")  # type: ignore[attr-defined]
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 # A wide vector takes 4 of AVX-512's 32 registers, or 2 of 16, so that seven fit at once.
 WIDE_BYTES = {64: 256, 32: 64, 16: 32}[REGISTER_BYTES]
+
+HAS_BYTE_PRODUCTS = ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in _FEATURES
 
 Vector = Any
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -128,20 +133,43 @@ def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @_primitive
-def dot_pairs(_: Any, a: Any, b: Any, total: Any) -> Any:
-    """total + a0 * b0 + a1 * b1, where each int32 lane of `a`, and the scalar `b`, hold two int16 values.
+def is_unsigned(_: Any, array: Any) -> Any:
+    """Known at compile time, so that the branch not taken costs nothing."""
+    return types.boolean(array), lambda *_: cgutils.false_bit if array.dtype.signed else cgutils.true_bit
 
-    x86 does this at twice the rate of a float32 multiply-add.
+
+@_primitive
+def dot_words(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """total plus the inner product of each lane of `a` with the scalar `b`, each of which packs a few integers.
+
+    An int32 holds two int16, which x86 multiplies at twice the rate of float32. A uint32 holds four bytes, unsigned
+    in `a` and signed in `b`, which with HAS_BYTE_PRODUCTS go at four times the rate.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * a.lanes) for bits in (16, 32))
-        operands = values[0], _as_vector(context, builder, values[1], b, a)
-        products = builder.mul(*(builder.sext(builder.bitcast(operand, halves), wide) for operand in operands))
-        even, odd = (_shuffle(builder, products, products, range(first, 2 * a.lanes, 2)) for first in (0, 1))
-        return builder.add(values[2], builder.add(even, odd))
+        operands, count = (values[0], _as_vector(context, builder, values[1], b, a)), 2 if a.dtype.signed else 4
+        if count == 4 and HAS_BYTE_PRODUCTS:
+            return _dot_bytes(builder, [values[2], *operands])
+        parts, wide = (ir.VectorType(ir.IntType(bits), count * a.lanes) for bits in (32 // count, 32))
+        left, right = (builder.bitcast(operand, parts) for operand in operands)
+        products = builder.mul((builder.sext if count == 2 else builder.zext)(left, wide), builder.sext(right, wide))
+        terms = [_shuffle(builder, products, products, range(first, count * a.lanes, count)) for first in range(count)]
+        return builder.add(values[2], functools.reduce(builder.add, terms))
 
     return a(a, b, total), emit
+
+
+def _dot_bytes(builder: Any, vectors: list[Any]) -> Any:
+    """LLVM has this instruction only for one register, so a wide vector is halved until it fits."""
+    lanes = vectors[0].type.count
+    if 4 * lanes > REGISTER_BYTES:
+        halves = (range(lanes // 2), range(lanes // 2, lanes))
+        low, high = (_dot_bytes(builder, [_shuffle(builder, each, each, half) for each in vectors]) for half in halves)
+        return _shuffle(builder, low, high, range(lanes))
+    octets = ir.VectorType(ir.IntType(8), 4 * lanes)
+    kind = ir.FunctionType(vectors[0].type, [vectors[0].type, octets, octets])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}")
+    return builder.call(function, [vectors[0], *(builder.bitcast(each, octets) for each in vectors[1:])])
 
 
 @_primitive
@@ -273,7 +301,7 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
-@overload(abs, strict=False)
+@inline_overload(abs)
 def _vector_abs(a: Any) -> Any:
     return (lambda a: _absolute(a)) if isinstance(a, VectorType) else None
 
@@ -290,7 +318,7 @@ def _define(function: Any, on_floats: str, on_integers: str) -> None:
 
         return a(a, b), emit
 
-    @overload(function, jit_options={"forceinline": True}, strict=False)
+    @inline_overload(function)
     def _(a: Any, b: Any) -> Any:
         return (lambda a, b: apply(a, b)) if isinstance(a, VectorType) else None
 

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from nearfield.compute.arrays import Array, aligned
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import WIDE_BYTES, Vector, dot_pairs, fma, load_wide, splat, wide_lanes
+from nearfield.compute.simd import WIDE_BYTES, Vector, dot_words, fma, load_wide, splat, wide_lanes
 
 ROWS = 6
 LANES = WIDE_BYTES // 4  # Of 32-bit values.
@@ -42,7 +42,7 @@ def _add_square(x: Vector, y: float, total: Vector) -> Vector:
     return fma(offset, offset, total)
 
 
-tile = _summing(dot_pairs)  # Inner products. A column is an int32 that holds two int16 coordinates.
+tile = _summing(dot_words)  # Inner products. A column is a word that holds two or four coordinates.
 float_tile = _summing(fma)
 distance_tile = _summing(_add_square)  # Squared distances.
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearfield.compute.arrays import Array, sample_rows
@@ -59,7 +60,7 @@ def fit_encoder(model: TableEncoder, data: Parts) -> TableEncoder:
 def _witnesses(frames: Parts, positions: list[int]) -> dict[int, pd.Series]:
     """Some filled cells of each column. One row is enough for a column that has a type of its own."""
     found = {i: frames.head.iloc[:, i] for i in positions}
-    loose = [i for i in positions if found[i].dtype.kind in "OU"]
+    loose = [i for i in positions if found[i].dtype.kind in "OU" and found[i].dtype != "category"]
     if loose:
         draw = partial(_filled_cells, loose, max(100, _WITNESS_CELLS // len(frames.tasks)))
         drawn = frames.summarise(draw, lambda parts: [pd.concat(cells) for cells in zip(*parts, strict=True)])
@@ -82,7 +83,7 @@ def _summarise(readings: list[_Reading], frame: pd.DataFrame) -> list[_Summary]:
     summaries = []
     for position, numbers, has_words in readings:
         series = frame.iloc[:, position]
-        words = word_profile(to_arrow(series if has_words else series.iloc[:1].astype("str")))
+        words = word_profile(to_arrow(series) if has_words else pa.nulls(1, pa.string()))
         hashes = pd.util.hash_array(words.words.to_numpy(zero_copy_only=False), categorize=False)
         profile = number_profile(numbers.read(series, ())) if numbers else NumberProfile()
         summaries.append(_bounded(profile, words, words.filled, hashes))

@@ -28,6 +28,7 @@ from nearfield.tables.values import is_number
 _LARGEST_PARTITION = 2**27
 _MEMORY_SHARE = 1 / 32  # Of a thread's memory, for one partition.
 _BATCH_ROWS = 2**18
+_EMPTY = b"empty"
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -52,7 +53,9 @@ class Folder:
         self._missing, schemas = list(missing), {}
         for path, keys in (found for given in paths for found in _files(Path(given))):
             footer = _footer(path)
-            schemas[path] = pa.schema([*footer.schema.to_arrow_schema(), *((key, pa.string()) for key in keys)])
+            keys = {key: value for key, value in keys.items() if key not in footer.schema.names}
+            if footer.num_rows:
+                schemas[path] = _schema(footer, keys)
             for number in range(footer.num_row_groups):
                 if (group := footer.row_group(number)).num_rows:
                     self._groups.append(
@@ -97,7 +100,7 @@ def _files(given: Path) -> list[tuple[Path, dict[str, str | None]]]:
     if not names:
         raise ValueError(f"Cannot read {given}: the folder has no Parquet files.")
     names.sort(key=lambda path: [int(x) if x.isdecimal() else x for x in re.split(r"(\d+)", str(path))])
-    return [(given / name, _keys(name)) for name in names]
+    return [(given / name, _keys(given.name / name)) for name in names]
 
 
 def _keys(name: Path) -> dict[str, str | None]:
@@ -115,20 +118,39 @@ def _footer(path: Path) -> Any:
     return footer
 
 
+def _schema(footer: Any, keys: dict[str, str | None]) -> pa.Schema:
+    """A column that is empty throughout a file has no type there, whatever its writer guessed."""
+    groups, written = [footer.row_group(i) for i in range(footer.num_row_groups)], footer.schema.to_arrow_schema()
+    empty = {
+        path
+        for i, path in enumerate(footer.schema.names)
+        if all((found := group.column(i).statistics) and found.null_count == group.num_rows for group in groups)
+    }
+    fields = [field.with_metadata({_EMPTY: ""}) if field.name in empty else field for field in written]
+    return pa.schema([*fields, *((key, pa.string()) for key in keys)], written.metadata)
+
+
 def _common_schema(schemas: dict[Path, pa.Schema]) -> pa.Schema:
-    first, names = next((path, schema.names) for path, schema in schemas.items())
+    first, own = next(iter(schemas.items()))
+    if len(set(own.names)) < len(own):
+        raise ValueError(f"Column names must differ, but {first} has {listing(own.names)}.")
     for path, schema in schemas.items():
-        if sorted(schema.names) != sorted(names):
-            raise ValueError(f"{path} has the columns {listing(schema.names)}, but {first} has {listing(names)}.")
+        if sorted(schema.names) != sorted(own.names):
+            raise ValueError(f"{path} has the columns {listing(schema.names)}, but {first} has {listing(own.names)}.")
+    fields = ({path: schema.field(name) for path, schema in schemas.items()} for name in own.names)
+    return pa.schema(zip(own.names, map(_common_type, fields), strict=True), own.metadata)
+
+
+def _common_type(fields: dict[Path, pa.Field]) -> pa.DataType:
+    filled = {path: field for path, field in fields.items() if _EMPTY not in (field.metadata or {})} or fields
+    kinds = {field.type: path for path, field in filled.items()}
+    if not all(map(pa.types.is_dictionary, kinds)):
+        kinds = {kind.value_type if pa.types.is_dictionary(kind) else kind: path for kind, path in kinds.items()}
     try:
-        plain = (pa.schema(_without_dictionary(field) for field in schema) for schema in schemas.values())
-        return pa.unify_schemas(list(plain), promote_options="permissive")
-    except pa.ArrowException as error:
-        raise ValueError(f"The files' columns do not fit each other: {error}") from None
-
-
-def _without_dictionary(field: pa.Field) -> pa.Field:
-    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+        return pa.unify_schemas([pa.schema([("", kind)]) for kind in kinds], promote_options="permissive")[0].type
+    except pa.ArrowException:
+        found = " and ".join(f"{kind} in {path}" for kind, path in kinds.items())
+        raise ValueError(f"Column {next(iter(fields.values())).name!r} is {found}. Save the files alike.") from None
 
 
 def _read(schema: pa.Schema, pieces: list[_Piece]) -> pa.Table:
@@ -143,7 +165,9 @@ def _read_piece(schema: pa.Schema, group: _Group, rows: slice) -> pa.Table:
             table = pa.Table.from_batches(_stretch(batches, rows))
         for key, value in group.keys.items():
             table = table.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))
-        return table.select(schema.names).cast(schema)
+        columns = [table[field.name] for field in schema]
+        columns = [pa.nulls(len(table)) if column.null_count == len(table) else column for column in columns]
+        return pa.table(columns, schema.names).cast(schema)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"Cannot read {group.path}: {error}") from None
 

@@ -86,6 +86,7 @@ def _write(folder: Path, schema: pa.Schema, name: str, answers: pd.DataFrame, ta
     added = _as_table(answers, schema)
     if table is not None:
         added = pa.table([*table.columns, *added.columns], [*table.column_names, *added.column_names])
+        added = added.replace_schema_metadata(table.schema.metadata)  # By which pandas restores its types and index.
     # Trying a dictionary on floats takes longer than writing them.
     repetitive = [field.name for field in added.schema if not pa.types.is_floating(field.type)]
     with atomic_output(folder / name) as file:

@@ -84,14 +84,13 @@ class Parts:
     def map(self, function: Callable[[Any], Any], keeps_rows: bool = True) -> "Parts":
         """Lazily. It runs on `head` at once, so that a mistake shows early, and never on an empty partition."""
         head = function(self.head)
-        lengths = [None] * len(self.tasks) if self.known_lengths is None else self.known_lengths.tolist()
-        apply = partial(_apply, function, rows_of(head, slice(0)))
-        tasks = each(apply, self.tasks, range(len(self.tasks)), lengths)
+        starts = None if self.known_lengths is None else self.starts
+        tasks = each(partial(_apply, function, rows_of(head, slice(0)), starts), self.tasks, range(len(self.tasks)))
         return Parts(tasks, rows_of(head, slice(1)), self.known_lengths if keeps_rows else None)
 
     def summarise(self, function: Callable[..., Any], merge: Callable[[list[Any]], Any], *others: Any) -> Any:
         """`function` of each partition that has rows, and of its entry in each of `others`, merged in order."""
-        filled = np.flatnonzero(self.lengths)
+        filled = np.flatnonzero(self.lengths) if len(self) else [0]
         return merged(merge, each(function, *([own[i] for i in filled] for own in (self.tasks, *others))))
 
     def without(self, rows: Array) -> "Parts":
@@ -140,13 +139,14 @@ def concatenate(parts: list[Any]) -> Any:
     return pd.concat(parts) if isinstance(parts[0], pd.DataFrame | pd.Series) else np.concatenate(parts)
 
 
-def _apply(function: Callable[[Any], Any], nothing: Any, part: Any, number: int, length: int | None) -> Any:
-    if length not in (None, len(part)):
-        raise ValueError(f"Partition {number} had {length:,} rows and now has {len(part):,}. The data must not change.")
+def _apply(function: Callable[[Any], Any], nothing: Any, starts: Array | None, part: Any, number: int) -> Any:
+    if starts is not None and len(part) != starts[number + 1] - starts[number]:
+        raise ValueError(f"Partition {number} has another number of rows than before. The data must not change.")
     try:
         return function(part) if len(part) else nothing
     except ValueError as error:
-        raise ValueError(f"In partition {number}, whose rows are counted from its own start: {error}") from None
+        before = "its own start" if starts is None else f"after the table's first {starts[number]:,}"
+        raise ValueError(f"In partition {number}, whose rows are counted from {before}: {error}") from None
 
 
 def _without(part: Any, rows: Array) -> Any:

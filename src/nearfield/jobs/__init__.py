@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nearfield.jobs.recommending import recommend as recommend
     from nearfield.jobs.result import Result as Result
     from nearfield.jobs.searching import neighbors as neighbors
+    from nearfield.jobs.warming import warmup as warmup
 
 _MODULES = {
     "Result": "result",
@@ -26,6 +27,7 @@ _MODULES = {
     "qlearn": "deciding",
     "recommend": "recommending",
     "regress": "learning",
+    "warmup": "warming",
 }
 __all__ = [*_MODULES]
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
 
 import nearfield
 from nearfield.checks import check_choice, check_count, check_positive
@@ -82,16 +81,16 @@ def cluster(
             fits = {xi: agreement(hills, model.set_params(xi=xi).extract().labels_[sample]) for xi in _STEEPNESS}
             model.set_params(xi=max(fits, key=fits.__getitem__)).extract()
         facts = facts_of(asked, method, model, encoder, X, hills)
-    labels, pipeline = model.labels_.astype(np.int64), Pipeline([("encoder", encoder), ("model", model)])
+    labels, steps = model.labels_.astype(np.int64), [encoder, model]
     answers, names = with_answers(frame, {"cluster": labels})
-    summary, highlights = describe(frame, pipeline, X, labels, np.bincount(labels + 1), names, k, facts)
+    summary, highlights = describe(frame, steps, X, labels, np.bincount(labels + 1), names, k, facts)
     evidence = {
         "X": X,
         "encoder": encoder,
         "label": identifier(encoder, frame),
         "metric": getattr(model, "metric", None),
     }
-    return Result(answers, summary, pipeline, highlights, evidence)
+    return Result(answers, summary, steps, highlights, evidence)
 
 
 def read_options(
@@ -191,7 +190,7 @@ def _choose_by_numbers(X: Array, encoder: Any, seed: int, threads: int | None) -
 
 def describe(
     frame: pd.DataFrame,
-    model: Pipeline,
+    model: list[Any],
     X: Array,
     labels: Array,
     counts: Array,

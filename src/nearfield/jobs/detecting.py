@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 import nearfield
 from nearfield.checks import check_choice, check_count
@@ -65,9 +64,7 @@ def outliers(
     elif method == "ocsvm":
         model.offset_ = _lowest_density(-scores, contamination)
     facts: Any = {"method": method} | ({} if method in ("auto", "ocsvm") else {"k": k, "metric": metric})
-    return flag_rows(
-        "outliers", frame, X, scores, Pipeline([("encoder", encoder), ("model", model)]), encoder, notes, top, **facts
-    )
+    return flag_rows("outliers", frame, X, scores, [encoder, model], encoder, notes, top, **facts)
 
 
 def check_options(method: str, k: Any, metric: str, scale: Any, contamination: Any, top: Any) -> None:
@@ -141,7 +138,7 @@ def flag_rows(
 
 
 def _detector_in(model: Any) -> Any:
-    return model[-1] if isinstance(model, Pipeline) else model
+    return model[-1] if hasattr(model, "__getitem__") else model
 
 
 def describe(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.progress import stage
@@ -108,7 +108,7 @@ def _shuffled(X: Array, places: Places, seed: int) -> Iterator[Array]:
 def unexplained(X: Array, y: Array, places: Places, is_class: bool) -> dict[str, float]:
     """How much the target varies between rows that are next in a column's order: 0 not at all, 1 as by chance."""
     rows = np.random.default_rng(0).permutation(sample_rows(len(X), 5000))
-    X, y = X[rows], y[rows] if is_class else rankdata(y[rows])  # Ranks, or a long tail would decide.
+    X, y = X[rows], y[rows] if is_class else pd.Series(y[rows]).rank().to_numpy()  # Ranks, or a long tail would decide.
     shares = np.bincount(y) / len(y) if is_class else y
     by_chance = (len(y) - 1) * (1 - np.square(shares).sum() if is_class else 2 * y.var())
     # A change for each further class, and two for gaps, which lie amid the other values.

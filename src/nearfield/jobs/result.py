@@ -27,9 +27,17 @@ class Result:
 
     table: Any
     summary: dict[str, Any]
-    model: Any
+    fitted: Any = field(repr=False)  # The model, or the encoder and the model as a list.
     highlights: pd.DataFrame
     evidence: dict[str, Any] = field(default_factory=dict, repr=False)  # What the figures are drawn from.
+
+    @functools.cached_property
+    def model(self) -> Any:
+        if not isinstance(self.fitted, list):
+            return self.fitted
+        from sklearn.pipeline import Pipeline  # Importing it takes longer than a small job.
+
+        return Pipeline(list(zip(("encoder", "model"), self.fitted, strict=True)))
 
     @functools.cached_property
     def figures(self) -> list[Any]:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 import nearfield
 from nearfield.checks import check_count
@@ -51,10 +50,10 @@ def neighbors(
     )
     model = nearfield.NearestNeighbors(n_neighbors=k, metric=metric, n_jobs=threads).fit(encode(encoder, frame, metric))
     distances, rows = model.kneighbors(None if query is None else encode(encoder, asked, metric))
-    pipeline = Pipeline([("encoder", encoder), ("model", model)])
+    steps = [encoder, model]
     if query is not None:
         notes = [*(note for note in origin_of(frame).notes if note not in origin_of(asked).notes), *notes]
-    return list_neighbours("neighbors", asked, frame, distances, rows, pipeline, encoder, notes, metric=metric)
+    return list_neighbours("neighbors", asked, frame, distances, rows, steps, encoder, notes, metric=metric)
 
 
 def list_neighbours(

@@ -6,8 +6,10 @@ import numpy as np
 
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.quantise import MAX_COLUMNS
+from nearfield.compute.simd import HAS_BYTE_PRODUCTS
 from nearfield.search.backend import Backend, Rows
 from nearfield.search.boxes import LEAF
+from nearfield.search.coarse import CoarseScan
 from nearfield.search.distances import Euclidean
 from nearfield.search.duplicates import Grouped, has_many_copies
 from nearfield.search.inverted import Inverted
@@ -15,6 +17,7 @@ from nearfield.search.metrics import BuiltIn, Metric
 from nearfield.search.pairwise import Pairwise
 from nearfield.search.rows import subset, take
 from nearfield.search.scan import Scan
+from nearfield.search.shortlist import ROW_MASK
 from nearfield.search.tree import GROUP, Tree
 
 _NARROW = 5  # Up to this many columns the tree wins whatever the data.
@@ -24,6 +27,9 @@ _TREE_SHARE = 0.2  # The tree pays while it scores less than this share of the r
 _HOPELESS_SHARE = 0.8
 _BLUR_SHARE = 0.3
 _PROBE_K = 64
+_LEAST_COARSE = 48  # Columns. With fewer, comparing the bounds takes most of the time.
+_CANDIDATE_COST = 150  # For each column, in multiply-adds of the tile.
+_MOST_CROWDING = 16
 
 
 def choose_backend(points: Rows, metric: Metric, algorithm: str, k: int, threads: int) -> Backend:
@@ -47,6 +53,8 @@ def _for_distinct_rows(points: Rows, metric: BuiltIn, algorithm: str, k: int, th
         return Scan(points, metric, threads)
     if tree := _paying_tree(points, metric, k, threads):
         return tree
+    if coarse := _paying_coarse_scan(points, metric, k, threads):
+        return coarse
     scan = Scan(points, metric, threads)
     return scan if _is_sharp(scan, k) else Tree(points, metric, threads)
 
@@ -57,6 +65,19 @@ def _is_sharp(scan: Scan, k: int) -> bool:
     shortlist = scan.shortlist(batch, min(k + 1, _PROBE_K))
     scan.sift(batch, shortlist)
     return bool(np.median(shortlist.slack / shortlist.limits[: len(batch)]) < _BLUR_SHARE)
+
+
+def _paying_coarse_scan(points: Array, metric: BuiltIn, k: int, threads: int) -> CoarseScan | None:
+    """It pays if scoring its further candidates takes less time than its tile saves. A sample shows their number."""
+    count, columns = points.shape
+    affordable = count * columns / (_CANDIDATE_COST * (columns + 500) * k)
+    if not HAS_BYTE_PRODUCTS or columns < _LEAST_COARSE or affordable < 2:
+        return None
+    trial = CoarseScan(subset(points, sample_rows(count, max(1024, count // 16))), metric, threads)
+    found = trial.first_sifting(take(trial.points, sample_rows(len(trial.points), 48)), 4)
+    passed = ((found.keys & ~ROW_MASK).view(np.float64) <= found.limits[: len(found.keys), None]).sum(axis=1)
+    crowding = float(np.quantile(passed - 1, 0.75)) / 3  # A row finds itself too.
+    return CoarseScan(points, metric, threads, crowding) if crowding < min(affordable, _MOST_CROWDING) else None
 
 
 def _paying_tree(points: Array, metric: BuiltIn, k: int, threads: int) -> Tree | None:

@@ -25,6 +25,7 @@ from nearfield.search.shortlist import (
     Shortlist,
     for_limits,
     for_nearest,
+    horizon_of,
     list_width,
     score_of,
 )
@@ -69,16 +70,20 @@ class Filtered(Backend):
     def _least_slack(self) -> float:
         return 1e6 * float(self.reach(np.zeros(1))[0])
 
+    def candidates(self, batch: Rows, k: int) -> tuple[Shortlist, Array]:
+        """And for each query, a score up to which the shortlist was offered every row that it wanted."""
+        shortlist = self.shortlist(batch, k)
+        self.sift(batch, shortlist)
+        return shortlist, np.full(batch.shape[0], np.inf)
+
     def nearest(self, queries: Rows, ids: Array, k: int, widen: Widener | None, visit: Visitor) -> None:
         count, columns = self.points.shape
         if k * k > 5 * count * (columns + 30):  # Sorted insertion would cost more than measuring every row.
             return self.within(queries, ids, np.full(len(ids), np.inf), visit)
         batch = take(queries, ids)
-        shortlist = self.shortlist(batch, k)
-        self.sift(batch, shortlist)
+        shortlist, horizons = self.candidates(batch, k)
         size = shortlist.keys.size
         block = Block(ids, np.zeros(len(ids) + 1, np.int64), np.empty(size, np.int32), np.empty(size))
-        horizons = np.empty(len(ids))
         _unpack(shortlist, block, horizons)
         self._confirm(batch, block)
         radii = block.kth(k)
@@ -127,4 +132,4 @@ def _unpack(shortlist: Shortlist, block: Block, horizons: Array) -> None:
             block.rows[used] = key & ROW_MASK
             used += 1
         block.starts[query + 1] = used
-        horizons[query] = min(limit, score_of(keys[query, keys.shape[1] - 1]))
+        horizons[query] = min(horizons[query], horizon_of(shortlist, query))

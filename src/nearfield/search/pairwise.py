@@ -1,8 +1,6 @@
 """Search in bounded blocks of all distances, for the metrics that have no kernel."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from sklearn.metrics import pairwise_distances
 
 from nearfield.compute.arrays import Array, spans
 from nearfield.compute.threads import checkpoint
@@ -51,6 +49,9 @@ class Pairwise(Backend):
         return int(self._points.shape[1] ** (2 if self._metric.name == "mahalanobis" else 1))
 
     def _measure(self, batch: Rows, points: Rows) -> Array:
+        from scipy.spatial.distance import cdist  # These two take longer to import than most searches to run.
+        from sklearn.metrics import pairwise_distances
+
         name, params = self._metric.name, self._metric.params
         if callable(name):
             return pairwise_distances(batch, points.astype(np.float64), metric=name, **params)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, aligned, round_up, spans
+from nearfield.compute.arrays import Array, spans
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.quantise import UNDERFLOW, Quantised, Quantiser, lower_bounds
 from nearfield.compute.simd import Vector, at_most, load, store
-from nearfield.compute.threads import checkpoint, run
+from nearfield.compute.threads import checkpoint
 from nearfield.compute.tile import LANES, ROWS, tile
 from nearfield.search.filtered import Filtered
 from nearfield.search.metrics import BuiltIn
@@ -19,39 +19,34 @@ class Scan(Filtered):
     name = "scan"
     group = ROWS
     spare = 12
+    is_coarse = False
 
     def __init__(self, points: Array, metric: BuiltIn, threads: int) -> None:
         coordinates = metric.embed(points)
         count, columns = coordinates.shape
         super().__init__(points, metric, query_cost=count * columns / 12)
-        self._quantise = Quantiser(coordinates)
+        self._quantise = Quantiser(coordinates, self.is_coarse)
         self.error = self._quantise.error
         self.largest_batch = min(max(2**18 // columns, 48), 384)  # The batch and one panel share the L2 cache.
-        padded = round_up(count, LANES)
-        panels = aligned((padded // LANES, (columns + 1) // 2, LANES), np.int32)
-        self._panels = Quantised(panels, *np.zeros((3, padded), np.float32))
-        self._rows = np.arange(count, dtype=np.int32)
-        size = round_up(max(1, 2**18 // columns), LANES)
-        run(lambda span: self._pack(coordinates[span], span.start), spans(count, size), threads)
-
-    def _pack(self, coordinates: Array, start: int) -> None:
-        pairs, steps, terms, _ = self._quantise(coordinates, LANES)
-        stop = start + len(pairs)
-        self._panels.steps[start:stop], self._panels.terms[start:stop] = steps, terms
-        self._panels.pairs[start // LANES : stop // LANES] = pairs.reshape(-1, LANES, pairs.shape[1]).swapaxes(1, 2)
+        self._panels, self._rows = self._quantise.panels(coordinates, threads), np.arange(count, dtype=np.int32)
 
     def reach(self, distances: Array) -> Array:
         with np.errstate(over="ignore"):
             return self.metric.reach(distances) * self._quantise.scale**2 + UNDERFLOW
 
     def magnitudes(self, batch: Array) -> Array:
-        return np.abs(self._quantise(self.metric.embed(batch), 1).terms, dtype=np.float64)
+        return np.abs(self.quantised(batch).terms[: len(batch)], dtype=np.float64)
+
+    def quantised(self, batch: Array) -> Quantised:
+        return self._quantise(self.metric.embed(batch), ROWS)
 
     def sift(self, batch: Array, shortlist: Shortlist) -> None:
-        queries = self._quantise(self.metric.embed(batch), ROWS)
+        self.scan(self.quantised(batch), shortlist)
+
+    def scan(self, queries: Quantised, shortlist: Shortlist) -> None:
         scores = np.empty(LANES, np.float32)
-        panel_work = (queries.pairs.size + 32 * len(batch)) * LANES
-        for span in spans(len(self._panels.pairs), max(1, _CALL_WORK // panel_work)):
+        panel_work = (queries.words.size + 32 * len(queries.steps)) * LANES
+        for span in spans(len(self._panels.words), max(1, _CALL_WORK // panel_work)):
             checkpoint()
             _scan(self._panels, self._rows, span.start, span.stop, queries, shortlist, scores)
 
@@ -80,8 +75,8 @@ def _scan(
 ) -> None:
     for panel in range(start, stop):
         first = panel * LANES
-        for query in range(0, len(queries.pairs), ROWS):
-            a, b, c, d, e, f = tile(panels.pairs, panel, queries.pairs, query)
+        for query in range(0, len(queries.words), ROWS):
+            a, b, c, d, e, f = tile(panels.words, panel, queries.words, query)
             _sift_products(a, panels, rows, first, queries, query, shortlist, scores)
             _sift_products(b, panels, rows, first, queries, query + 1, shortlist, scores)
             _sift_products(c, panels, rows, first, queries, query + 2, shortlist, scores)

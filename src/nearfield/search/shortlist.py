@@ -65,6 +65,12 @@ def score_of(key: int) -> float:
 
 
 @inline
+def horizon_of(shortlist: Shortlist, query: int) -> float:
+    """The query's list has every row that was offered with a lower score."""
+    return min(shortlist.limits[query], score_of(shortlist.keys[query, shortlist.keys.shape[1] - 1]))
+
+
+@inline
 def _key(score: float, row: int) -> int:
     return (max(to_bits(score), 0) & ~ROW_MASK) | row
 

@@ -11,7 +11,6 @@ from itertools import islice
 from typing import Any
 
 import chardetng_py
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -194,6 +193,11 @@ class _Text:
 def _separator(head: str) -> str:
     if declared := re.match(r'"?sep=([^\w"\s]|\t)"?\s', head):  # A hint that Excel reads and some programs write.
         return declared[1]
+    marks = {tuple(map(line.count, ',;\t|"')) for line in head.splitlines()}
+    if len(marks) == 1 and ", " not in head and (own := marks.pop())[0] == sum(own) > 1:
+        return ","  # Commas alone, and as many in every line.
+    import clevercsv  # It takes longer to import than a small file takes to read.
+
     dialect = clevercsv.Sniffer().sniff(head, delimiters=",;\t| ") if head.strip() else None
     sep = dialect.delimiter if dialect else max(",;\t|", key=head.count)
     return "" if sep == " " and not _is_spaced_table(head) else str(sep)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
 
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.progress import stage
@@ -65,13 +64,11 @@ def cluster(
         facts = clustering.facts_of(asked, method, model, encoder, sample, clustering.sampled_hills(asked, sample)[1])
     if method == "kmeans":
         model.labels_ = np.empty(0, np.int32)  # They are in the output, and would swell a model file.
-    names, pipeline = free_names(folder.frames.head, ["cluster"]), Pipeline([("encoder", encoder), ("model", model)])
+    names, steps = free_names(folder.frames.head, ["cluster"]), [encoder, model]
     sizes = labels.summarise(lambda part: np.bincount(part + 1), _add_counts)
-    summary, highlights = clustering.describe(
-        folder.frames.head, pipeline, sample, labels[rows], sizes, names, k, facts
-    )
+    summary, highlights = clustering.describe(folder.frames.head, steps, sample, labels[rows], sizes, names, k, facts)
     summary["notes"] += notes
-    return Result(Answers(_framed(labels, names["cluster"]), folder.tables), summary, pipeline, highlights)
+    return Result(Answers(_framed(labels, names["cluster"]), folder.tables), summary, steps, highlights)
 
 
 def _framed(labels: Parts, name: str) -> Parts:

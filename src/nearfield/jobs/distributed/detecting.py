@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 import nearfield
 from nearfield.checks import check_count
@@ -51,8 +50,8 @@ def outliers(
     names = free_names(folder.frames.head, ["outlier_score", "is_outlier"])
     flag = partial(_flag, list(names.values()), -model.offset_)
     answers = Parts(each(flag, scores.tasks, tied), flag(scores.head, 0), scores.lengths).kept()
-    pipeline = Pipeline([("encoder", encoder), ("model", model)])
-    return sum_up("outliers", folder, answers, names, pipeline, encoder, notes, method="lof", k=k, metric=metric)
+    steps = [encoder, model]
+    return sum_up("outliers", folder, answers, names, steps, encoder, notes, method="lof", k=k, metric=metric)
 
 
 def _cut_at(scores: Parts, top: int) -> tuple[float, list[int]]:

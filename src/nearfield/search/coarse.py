@@ -1,0 +1,93 @@
+"""The scan on 8-bit copies of the rows. Its tile is twice as fast, and its bounds leave several times the candidates.
+
+Those get a second, nearly exact score, before the true distance decides among the last few.
+"""
+
+import numpy as np
+
+from nearfield.compute.arrays import Array
+from nearfield.compute.jit import inline, kernel
+from nearfield.compute.simd import fma, lane_sum, load, prefetch, splat, to_float64
+from nearfield.search.metrics import BuiltIn
+from nearfield.search.scan import Scan
+from nearfield.search.shortlist import EMPTY, ROW_MASK, Shortlist, for_nearest, horizon_of, list_width, offer, score_of
+
+_LANES = 16
+_SLACK = 1.15  # A bound falls short by about the mean of both rows' margins. Too little room costs a second search.
+
+
+class CoarseScan(Scan):
+    name = "coarse scan"
+    is_coarse = True
+    spare = 6
+
+    def __init__(self, points: Array, metric: BuiltIn, threads: int, crowding: float = 20) -> None:
+        """`crowding` is how many candidates there are for each neighbour."""
+        super().__init__(points, metric, threads)
+        self.error, self._crowding = 0.0, crowding  # The error is that of the second score.
+        self._usual_margin = np.median(self._panels.margins[: len(points) : 1 + len(points) // 1000])
+
+    def magnitudes(self, batch: Array) -> Array:
+        return np.zeros(len(batch))
+
+    def batch_size(self, count: int, k: int) -> int:
+        return super().batch_size(count, self._width(k))
+
+    def _width(self, k: int) -> int:
+        return list_width(int(2 * self._crowding * k), 16)
+
+    def first_sifting(self, batch: Array, k: int) -> Shortlist:
+        queries = self.quantised(batch)
+        own = queries.margins[: len(batch)].astype(np.float64)
+        slack = _SLACK * (own + np.maximum(own, self._usual_margin)) / 2 + self._least_slack
+        shortlist = for_nearest(k, self._width(k), 1 + self._quantise.error / 8, slack)
+        self.scan(queries, shortlist)
+        return shortlist
+
+    def candidates(self, batch: Array, k: int) -> tuple[Shortlist, Array]:
+        first, second, horizons = self.first_sifting(batch, k), self.shortlist(batch, k), np.empty(len(batch))
+        scratch = np.empty(1), np.empty(1, np.int32)
+        _score_again(batch, self.points, self._quantise.scale, first, second, horizons, *scratch)
+        return second, horizons
+
+
+@inline
+def _square(queries: Array, query: int, points: Array, row: int) -> float:
+    columns, total = points.shape[1], splat(0.0, load(queries, 0, _LANES))
+    for at in range(0, columns - _LANES + 1, _LANES):
+        offset = to_float64(load(points, row * columns + at, _LANES)) - load(queries, query * columns + at, _LANES)
+        total = fma(offset, offset, total)
+    square = lane_sum(total)
+    for column in range(columns - columns % _LANES, columns):
+        square += (points[row, column] - queries[query, column]) ** 2
+    return square
+
+
+@kernel
+def _score_again(
+    queries: Array,
+    points: Array,
+    scale: float,
+    first: Shortlist,
+    second: Shortlist,
+    horizons: Array,
+    score: Array,
+    row: Array,
+) -> None:
+    keys, columns = first.keys, points.shape[1]
+    for query in range(len(keys)):
+        horizons[query], count = horizon_of(first, query), 0
+        while (
+            count < keys.shape[1]
+            and keys[query, count] != EMPTY
+            and score_of(keys[query, count]) <= first.limits[query]
+        ):
+            for column in range(0, min(columns, 128), 16):
+                prefetch(points, (keys[query, count] & ROW_MASK) * columns + column)
+            count += 1
+        for key in keys[query, :count]:
+            if score_of(key) <= second.limits[query]:
+                row[0] = key & ROW_MASK
+                score[0] = _square(queries, query, points, row[0]) * scale * scale
+                if score[0] <= second.limits[query]:
+                    offer(second, query, 1, score, row, 0)
