@@ -45,10 +45,10 @@ def test_exp2_and_tanh_are_within_a_few_ulps(seed, dtype, reach):
 
 @njit
 def tile_products(panels, rows):
-    result = np.empty((ROWS, LANES), np.int32)
+    result = np.empty((ROWS, LANES), rows.dtype)
     for row, products in enumerate(tile(panels, 0, rows, 0)):
         store(result, row * LANES, products)
-    return result
+    return result.view(np.int32)
 
 
 @given(seeds, st.integers(1, 40))
@@ -59,12 +59,23 @@ def test_the_tile_multiplies_exactly(seed, pairs):
     assert_array_equal(tile_products(panels, rows.view(np.int32)), rows.astype(int) @ others.T.astype(int))
 
 
-@given(tables(rows=(2, 33, 200), columns=(1, 2, 9, 40, 301)))
-def test_quantised_rows_bound_the_squared_distance_from_below(data):
+@given(seeds, st.integers(1, 40))
+def test_the_tile_multiplies_unsigned_by_signed_bytes(seed, words):
+    rng = np.random.default_rng(seed)
+    rows, others = (
+        rng.integers(-128, 128, (ROWS, 4 * words), np.int8),
+        rng.integers(0, 256, (LANES, 4 * words), np.uint8),
+    )
+    panels = np.ascontiguousarray(others.view(np.uint32).T[None])
+    assert_array_equal(tile_products(panels, rows.view(np.uint32)), rows.astype(int) @ others.T.astype(int))
+
+
+@given(tables(rows=(2, 33, 200), columns=(1, 2, 9, 40, 301)), st.sampled_from([np.int8, np.int16]))
+def test_quantised_rows_bound_the_squared_distance_from_below(data, kind):
     X, Q = data
-    quantise = Quantiser(X)
+    quantise = Quantiser(X, is_coarse=kind is np.int8)
     x, q = quantise(X, 1), quantise(Q, 1)
-    products = q.words.view(np.int16).astype(int) @ x.words.view(np.int16).T.astype(int)
+    products = q.words.view(kind).astype(int) @ x.words.view(kind).T.astype(int)
     assert np.abs(products).max() < 2**31
     bounds = products.astype(np.float32) * x.steps * (-2 * q.steps[:, None]) + (x.terms + q.terms[:, None])
     assert (bounds <= (naive.distances(Q, X) * quantise.scale) ** 2 + UNDERFLOW).all()

@@ -15,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 from nearfield import KMeans, SelfOrganizingMap
 from nearfield.cluster import assignment
 from nearfield.cluster.assignment import Assignment
+from nearfield.cluster.distances import distances_to, nearest_of_few
 from nearfield.search.rows import canonical
 
 
@@ -133,3 +134,13 @@ def test_the_map_unfolds_and_groups_its_units():
     X, y = make_blobs(600, 5, centers=4, random_state=0)
     assert adjusted_rand_score(y, SelfOrganizingMap(n_clusters="auto", random_state=0).fit_predict(X)) == 1
     assert SelfOrganizingMap().fit(np.ones((9, 2))).quantization_error_ == 0
+
+
+@given(tables(), st.sampled_from([1, 5, 33]))
+def test_distances_to_centres_equal_the_oracle(data, k):
+    X, Q = canonical(data[0]), data[1]
+    centres = Q[np.arange(k) % len(Q)]
+    assert_allclose(distances_to(centres, X, 2), naive.distances(X, centres), rtol=1e-13)
+    labels, squares = nearest_of_few(centres, X, 2)
+    assert_array_equal(labels, naive.nearest_centre(X, centres))
+    assert_array_equal(np.sqrt(squares), naive.distances(X, centres).min(axis=1))

@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 import nearfield
 from nearfield.compute import threads
 
+WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
 PROBE = "from nearfield.search.block import *; b = sorted_block(*[np.array(a) for a in ([0], [2], [0, 1], [2., 1.])])"
 
 
@@ -112,3 +113,48 @@ def test_thread_counts(monkeypatch):
 
 def test_importing_the_package_loads_nothing_heavy():
     assert python("import sys, nearfield; print({'numba', 'sklearn', 'pandas'} & set(sys.modules))") == "set()"
+
+
+def test_a_command_imports_only_what_it_uses():
+    code = f"""
+import sys
+from nearfield.cli import main
+sys.argv[1:] = ["outliers", {str(WINE)!r}, "--json"]
+try:
+    main()
+except SystemExit:
+    pass
+print(sorted({{"scipy.stats._stats_py", "scipy.optimize._minimize", "sklearn.pipeline", "plotly", "dask"}} & set(sys.modules)))
+from scipy.stats import rankdata
+import scipy.optimize
+print(rankdata([5, 1]), scipy.optimize.brentq(lambda x: x - 1, 0, 3))
+"""
+    assert python(code).splitlines()[-2:] == ["[]", "[2. 1.] 1.0"]
+
+
+def test_only_the_first_run_says_that_it_compiles(tmp_path):
+    command = [sys.executable, "-m", "nearfield", "neighbors", WINE, "--json"]
+    runs = [
+        subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, capture_output=True) for _ in "12"
+    ]
+    assert [done.stderr.count(b"Compiling") for done in runs] == [1, 0] and runs[0].stdout == runs[1].stdout != b""
+
+
+def test_after_warmup_no_job_needs_another_kernel():
+    code = f"""
+import nearfield, numba.core.dispatcher, gc
+def signatures():
+    kernels = [each for each in gc.get_objects() if isinstance(each, numba.core.dispatcher.Dispatcher)]
+    return {{(each.__name__, own) for each in kernels if each.targetoptions.get("nogil") for own in each.signatures}}
+nearfield.jobs.warmup()
+known, folder = signatures(), {str(WINE.parent)!r} + "/"
+for job in ("outliers", "cluster", "neighbors"):
+    getattr(nearfield.jobs, job)(folder + "orders.csv")
+nearfield.jobs.classify(folder + "wine.csv", "cultivar")
+nearfield.jobs.regress(folder + "wine.csv", "alcohol")
+nearfield.jobs.recommend(folder + "ratings.csv")
+nearfield.jobs.forecast(folder + "visits.csv")
+nearfield.jobs.qlearn(folder + "rooms.csv", goals=[5])
+print(len(known) > 100, [name for name, _ in signatures() - known])
+"""
+    assert python(code) == "True []"

@@ -14,7 +14,9 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.neighbors import KNeighborsTransformer
 
 from nearfield import NearestNeighbors
+from nearfield.compute.simd import HAS_BYTE_PRODUCTS
 from nearfield.search import block, filtered
+from nearfield.search.coarse import CoarseScan
 from nearfield.search.duplicates import group_rows
 
 ks = st.sampled_from([1, 2, 5, 13, 14, 20, 40, 150, 1100])
@@ -24,6 +26,10 @@ layouts = st.sampled_from(["kd_tree", "brute", "sparse"])
 def fit(X, layout="auto", **options):
     if layout == "sparse":
         return NearestNeighbors(**options).fit(sparse.csr_array(X))
+    if layout == "coarse":
+        model = NearestNeighbors(**options).fit(X)
+        model._index._backend = CoarseScan(model._index.points, model._index.metric, 1, crowding=1)
+        return model
     return NearestNeighbors(algorithm=layout, **options).fit(X)
 
 
@@ -53,6 +59,23 @@ def test_radius_equals_the_oracle_and_includes_its_border(metric, data, layout, 
     distances, rows = fit(X, layout, metric=metric).radius_neighbors(Q, radius)
     assert [list(found) for found in rows] == naive.within(table, radius)
     assert all(np.array_equal(distances[i], table[i, rows[i]]) for i in range(len(Q)))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@given(tables(columns=(3, 40, 67)), ks)
+def test_the_coarse_scan_equals_the_oracle_to_the_bit(metric, data, k):
+    (X, Q), table = data, naive.distances(data[1], data[0], metric)
+    model, radius = fit(X, "coarse", metric=metric), np.quantile(table, 0.02, method="lower")
+    assert_nearest(model, Q, table, min(k, len(X)))
+    assert [list(found) for found in model.radius_neighbors(Q, radius)[1]] == naive.within(table, radius)
+
+
+@pytest.mark.skipif(not HAS_BYTE_PRODUCTS, reason="needs VNNI")
+def test_eight_bits_are_used_only_where_they_tell_rows_apart():
+    X = np.random.default_rng(0).normal(size=(20_000, 96))
+    assert fit(X)._index.backend().name == "coarse scan"
+    X[:, :3] += 300 * (np.arange(len(X)) % 2)[:, None]
+    assert fit(X)._index.backend().name != "coarse scan"
 
 
 def assert_nearest_to_rounding(model, Q, table, k, atol=0.0):
@@ -108,7 +131,7 @@ def test_a_timestamp_column_loses_no_neighbour(layout):
 
 
 @pytest.mark.parametrize("distance", [1e3, 1e19, 1e100])
-@pytest.mark.parametrize("layout", ["kd_tree", "brute"])
+@pytest.mark.parametrize("layout", ["kd_tree", "brute", "coarse"])
 def test_queries_far_from_the_data(layout, distance):
     X = np.random.default_rng(0).normal(size=(300, 8))
     assert_nearest(fit(X, layout), X * distance, naive.distances(X * distance, X), 5)

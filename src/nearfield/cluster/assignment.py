@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfield.cluster.nearest import EXACT_LANES, Centres, Part, Scratch, assign, measure_centres, measure_rows
-from nearfield.compute.arrays import Array, aligned, frozen, round_up, spans
+from nearfield.compute.arrays import Array, aligned, frozen, round_up, spans, zeros
 from nearfield.compute.quantise import Quantised, Quantiser
 from nearfield.compute.threads import checkpoint, run
 from nearfield.compute.tile import LANES, ROWS
@@ -41,10 +41,12 @@ class Assignment:
         self._quantised = run(lambda span: self._quantise(X[span], 1), self.spans, threads)
         self._previous = np.empty((0, columns))
         self._parts: list[Part] = []
+        self._scratches: list[Scratch] = []
 
     def _restart(self, k: int) -> None:
         self.labels.fill(-1)
         self._gaps.fill(-np.inf)
+        self._padded = zeros((k, round_up(self.X.shape[1], EXACT_LANES)), np.float64)
         self._parts = [
             Part(
                 self.X[span],
@@ -57,6 +59,7 @@ class Assignment:
             )
             for span, rows in zip(self.spans, self._quantised, strict=True)
         ]
+        self._scratches = [_scratch(part, k) for part in self._parts]
 
     def update(self, centres: Array) -> int:
         """Bring `labels` up to date. Returns how many changed."""
@@ -66,14 +69,16 @@ class Assignment:
             self._previous = centres
         packed = self._pack(frozen(centres.copy(), np.float64), is_first)
         self._previous = packed.rows
-        return sum(run(lambda part: _update(part, packed), self._parts, self.threads))
+        return sum(
+            run(lambda i: _update(self._parts[i], packed, self._scratches[i]), range(len(self._parts)), self.threads)
+        )
 
     def _pack(self, centres: Array, is_first: bool) -> Centres:
         k, columns = centres.shape
         quantised = self._quantise(centres, ROWS)
         quantised.terms[k:] = np.inf
-        padded = aligned((k, round_up(columns, EXACT_LANES)), np.float64)
-        padded[:, :columns], padded[:, columns:] = centres, 0
+        padded = self._padded
+        padded[:, :columns] = centres
         size = k if not is_first and k * columns >= _WIDE_TILE and 16 * k <= len(self.X) and k <= 4096 else 0
         closing, moves = np.empty((2, k), np.float32)
         between, id_mask = np.empty((size, size), np.float32), (1 << k.bit_length()) - 1
@@ -123,26 +128,33 @@ class Assignment:
         return frozen(self.X[chosen]), self.weights[chosen] / chances[chosen]
 
 
-def _update(part: Part, centres: Centres) -> int:
-    count, words = part.quantised.words.shape
-    k = len(centres.rows)
-    size = max(LANES, _CALL_WORK // (words * k))
-    scratch = Scratch(
-        np.empty((2, min(size, count) + 1), np.uint32),
+def _rows_in_a_call(part: Part, k: int) -> int:
+    return max(LANES, _CALL_WORK // (part.quantised.words.shape[1] * k))
+
+
+def _scratch(part: Part, k: int) -> Scratch:
+    (count, words), padded = part.quantised.words.shape, round_up(k, ROWS)
+    return Scratch(
+        np.empty((2, min(_rows_in_a_call(part, k), count) + 1), np.uint32),
         np.empty(k + 1, np.int64),
-        Quantised(*map(np.copy, centres.quantised)),
-        np.arange(len(centres.quantised.steps), dtype=np.int32).clip(max=k - 1),
+        part.quantised,  # In place of the centres'.
+        np.minimum(np.arange(padded, dtype=np.int32), k - 1),
         np.empty(k, np.float32),
         aligned((1, words, LANES), np.int32),
         np.zeros((6, LANES), np.float32),
-        aligned((len(centres.quantised.steps), LANES), np.float32),
+        aligned((padded, LANES), np.float32),
         np.empty(LANES, np.int32),
-        aligned((LANES, centres.padded.shape[1]), np.float64),
+        zeros((LANES, round_up(part.rows.shape[1], EXACT_LANES)), np.float64),
         np.empty((LANES, 2)),
     )
-    scratch.rows.fill(0)
-    changed = 0
-    for span in spans(count, size):
+
+
+def _update(part: Part, centres: Centres, scratch: Scratch) -> int:
+    near, ids = centres.quantised, scratch.near_ids
+    if len(centres.between):  # Then the kernel chooses among the centres, and writes to these.
+        near, ids = Quantised(*map(np.copy, near)), ids.copy()
+    scratch, changed = Scratch(*scratch[:2], near, ids, *scratch[4:]), 0
+    for span in spans(len(part.rows), _rows_in_a_call(part, len(centres.rows))):
         checkpoint()
         changed += assign(part, centres, span.start, span.stop, scratch)
     return changed

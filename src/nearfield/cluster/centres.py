@@ -8,12 +8,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import LARGEST_VALUE, State, saved_array
 from nearfield.cluster.assignment import Assignment
-from nearfield.cluster.distances import distances_to
+from nearfield.cluster.distances import distances_to, nearest_of_few
 from nearfield.compute.arrays import Array
 from nearfield.compute.threads import thread_count
 from nearfield.search.estimator import validate_rows
-from nearfield.search.rows import canonical, check_values, dense
+from nearfield.search.rows import checked, dense
 
+_FEW_CENTRES = 40
 _MAX_DENSE_CELLS = 2**28
 
 
@@ -25,12 +26,18 @@ def dense_rows(model: Any, X: Any, reset: bool) -> Array:
             f"{type(model).__name__} makes sparse input dense, up to {_MAX_DENSE_CELLS:,} cells, but X has shape "
             f"{rows.shape}. Reduce its columns first, for example with TruncatedSVD."
         )
-    rows = canonical(dense(rows))
-    check_values(rows)
-    return rows
+    return checked(dense(rows), thread_count(model.n_jobs))
 
 
-def nearest_centres(X: Array, centres: Array, n_jobs: int | None, weights: Array | None = None) -> Assignment:
+def nearest_centres(X: Array, centres: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """Each row's nearest centre, and its squared distance."""
+    if len(centres) <= _FEW_CENTRES:
+        return nearest_of_few(centres, X, thread_count(n_jobs))
+    rows = assigned(X, centres, n_jobs)
+    return rows.labels, rows.squares()
+
+
+def assigned(X: Array, centres: Array, n_jobs: int | None, weights: Array | None = None) -> Assignment:
     rows = Assignment(X, weights, len(centres), thread_count(n_jobs))
     rows.update(centres)
     return rows
@@ -42,13 +49,13 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     n_features_in_: int
     n_jobs: int | None
 
-    def _assign(self, X: Any) -> Assignment:
+    def _assign(self, X: Any) -> tuple[Array, Array]:
         check_is_fitted(self, "cluster_centers_")
         return nearest_centres(dense_rows(self, X, reset=False), self.cluster_centers_, self.n_jobs)
 
     def predict(self, X: Any) -> Array:
         """The number of each row's nearest centre."""
-        return self._assign(X).labels
+        return self._assign(X)[0]
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre."""

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array
 
 from nearfield.checks import State, check_choice, check_count, check_positive, saved_array
 from nearfield.cluster.assignment import Assignment
-from nearfield.cluster.centres import CentreModel, dense_rows, nearest_centres
+from nearfield.cluster.centres import CentreModel, assigned, dense_rows
 from nearfield.cluster.count import choose_count
 from nearfield.cluster.lloyd import Assigned, Fit, escape, lloyd, seed_centres
 from nearfield.compute.arrays import Array, sample_rows
@@ -147,7 +147,7 @@ class KMeans(CentreModel):
         if not hasattr(self, "cluster_centers_"):
             return self.fit(X, sample_weight=sample_weight)
         X = dense_rows(self, X, reset=False)
-        rows = nearest_centres(X, self.cluster_centers_, self.n_jobs, check_weights(sample_weight, len(X)))
+        rows = assigned(X, self.cluster_centers_, self.n_jobs, check_weights(sample_weight, len(X)))
         sums, weights = rows.totals()
         pulls = sums - weights[:, None] * (self.cluster_centers_ - rows.origin)
         centres = self.cluster_centers_ + pulls / np.maximum(self._weights + weights, 1e-300)[:, None]
@@ -157,7 +157,7 @@ class KMeans(CentreModel):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances to the nearest centres."""
-        squares = self._assign(X).squares()
+        squares = self._assign(X)[1]
         weights = check_weights(sample_weight, len(squares))
         return -float((squares if weights is None else squares * weights).sum())
 

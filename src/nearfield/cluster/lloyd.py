@@ -52,13 +52,14 @@ def lloyd(rows: Assigned, centres: Array, max_iter: int, tolerance: float) -> Fi
 def _means(rows: Assigned, centres: Array) -> Array:
     """A centre without rows takes over the row that is farthest from its own."""
     sums, weights = rows.totals()
-    empty = np.flatnonzero(weights <= 0)
-    if len(empty):
-        for centre, _, row, weight, label in zip(empty, *rows.farthest(len(empty)), strict=False):
-            sums[centre], weights[centre] = weight * (row - rows.origin), weight
-            sums[label] -= sums[centre]
-            weights[label] -= weight
-    filled = weights > 1e-12 * weights.max() if len(empty) else weights > 0
+    empty = (weights <= 0).nonzero()[0]
+    if not len(empty):
+        return rows.origin + sums / weights[:, None]
+    for centre, _, row, weight, label in zip(empty, *rows.farthest(len(empty)), strict=False):
+        sums[centre], weights[centre] = weight * (row - rows.origin), weight
+        sums[label] -= sums[centre]
+        weights[label] -= weight
+    filled = weights > 1e-12 * weights.max()
     return np.where(filled[:, None], rows.origin + sums / np.where(filled, weights, 1)[:, None], centres)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+_PLACES = (np.arange(81) * 2 + 1) * 512 // 81  # In 1024ths of the rows.
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -44,3 +45,20 @@ def sample_rows(count: int, size: int, seed: int = 0) -> Array:
     if size >= count:
         return np.arange(count)
     return np.sort(np.random.default_rng(seed).choice(count, size, replace=False, shuffle=False))
+
+
+def spread_rows(count: int) -> Array:
+    """81 row numbers from all over. Of fewer rows, some come twice."""
+    return _PLACES * count >> 10
+
+
+def middle_of(rows: Any) -> Array:
+    """An origin that a few far rows do not pull away from the rest.
+
+    It is the median of medians of three, since NumPy's own takes a microsecond for each column.
+    """
+    sample = rows[spread_rows(len(rows))]
+    while len(sample) > 1:
+        a, b, c = sample[::3], sample[1::3], sample[2::3]
+        sample = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    return sample[0].astype(np.float64)

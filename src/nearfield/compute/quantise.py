@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, aligned, round_up, spans
+from nearfield.compute.arrays import Array, aligned, middle_of, round_up, spans, spread_rows
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.simd import Vector, fma, is_unsigned, lane_max, lane_sum, load, splat, to_float32
 from nearfield.compute.threads import run
@@ -45,13 +45,13 @@ class Quantiser:
 
     def __init__(self, rows: Array, is_coarse: bool = False) -> None:
         # The error grows with the distance from the centre, so a few far rows must not move it.
-        sample = rows[:: max(1, len(rows) // 64)].astype(np.float64)
-        ranked = np.sort(sample, axis=0)
-        self.centre, self.is_coarse = ranked[len(sample) // 2], is_coarse
-        self.scale = 2.0 ** -min(max(math.frexp((ranked[-1] - ranked[0]).max())[1], -400), 400)
+        sample = rows[spread_rows(len(rows))]
+        self.centre, self.is_coarse = middle_of(sample), is_coarse
+        sample = sample - self.centre
+        self.scale = 2.0 ** -min(max(math.frexp(np.abs(sample).max())[1] + 1, -400), 400)
         self._usual_error = math.sqrt(rows.shape[1] / 12) / _LENGTH
         if is_coarse:
-            self._usual_error = _coarse_error((sample - self.centre) * self.scale)
+            self._usual_error = _coarse_error(sample)
         self.error = 2 * self._usual_error + _FLOAT32_ERROR  # How much of |q|^2 + |x|^2 a bound usually falls short.
 
     def __call__(self, rows: Array, multiple: int) -> Quantised:
@@ -85,7 +85,7 @@ class Quantiser:
 def _coarse_error(rows: Array) -> float:
     units = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-300) * _PEAK
     errors, lengths = (np.sqrt(np.square(part).sum(axis=1)) for part in (units - np.rint(units), units))
-    return max(float(np.median(errors / np.maximum(lengths, 1))), 1e-4)
+    return max(math.sqrt(np.square(errors / np.maximum(lengths, 1)).mean()), 1e-4)
 
 
 @inline

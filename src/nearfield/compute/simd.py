@@ -253,6 +253,31 @@ def slide(_: Any, before: Any, vector: Any, by: Any) -> Any:
     return vector(before, vector, by), lambda _, builder, __, values: _shuffle(builder, values[0], values[1], lanes)
 
 
+@_primitive
+def transposed(_: Any, rows: Any) -> Any:
+    """The columns of a tuple of as many vectors as each has lanes, which must be a power of two."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors, count = cgutils.unpack_tuple(builder, values[0]), len(rows)
+        for _ in range(count.bit_length() - 1):
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+            vectors = [_shuffle(builder, *pair, range(first, 2 * count, 2)) for first in (0, 1) for pair in pairs]
+        return context.make_tuple(builder, rows, vectors)
+
+    return rows(rows), emit
+
+
+@_primitive
+def where_less(_: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
+    """The scalar `chosen` in the lanes where a < b, and `other` in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        is_less = builder.fcmp_ordered("<", values[0], values[1])
+        return builder.select(is_less, _as_vector(context, builder, values[2], chosen, other), values[3])
+
+    return other(a, b, chosen, other), emit
+
+
 def _reinterpreting(targets: dict[Any, Any]) -> Any:
     @_primitive
     def reinterpret(_: Any, value: Any) -> Any:

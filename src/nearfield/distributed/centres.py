@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfield.cluster.assignment import Assignment, Farthest
-from nearfield.cluster.centres import nearest_centres
+from nearfield.cluster.centres import assigned
 from nearfield.cluster.kmeans import LEAST_SAMPLE, KMeans, sample_size
 from nearfield.cluster.lloyd import seed_centres
-from nearfield.compute.arrays import Array, frozen, sample_rows
+from nearfield.compute.arrays import Array, frozen, middle_of, sample_rows
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
 from nearfield.distributed.parts import Parts
@@ -20,7 +20,7 @@ def fit_centres(model: KMeans, X: Parts) -> KMeans:
     uniform = frozen(X[sample_rows(len(X), LEAST_SAMPLE)])
     k = model._count(X, None, rng, threads)
     sample = (uniform, None) if model._has_given_start() else _sample(X, uniform, k, rng)
-    rows = _Assigned(X, np.median(uniform, axis=0).astype(np.float64))
+    rows = _Assigned(X, middle_of(uniform))
     return model._converge(rows, Assignment(*sample, k, threads), k, model._tolerance(uniform), rng)
 
 
@@ -33,7 +33,7 @@ def _sample(X: Parts, uniform: Array, k: int, rng: np.random.Generator) -> tuple
 
 
 def _draw(centres: Array, share: float, X: Array, seed: int) -> tuple[Array, Array]:
-    return nearest_centres(frozen(X), centres, 1).draw(share * len(X), np.random.default_rng(seed))
+    return assigned(frozen(X), centres, 1).draw(share * len(X), np.random.default_rng(seed))
 
 
 def _join(parts: list[Any]) -> list[Array]:
@@ -68,13 +68,13 @@ class _Assigned:
     def farthest(self, count: int) -> Farthest:
         centres = self._centres
         return self._X.summarise(
-            lambda X: nearest_centres(frozen(X), centres, 1).farthest(count),
+            lambda X: assigned(frozen(X), centres, 1).farthest(count),
             lambda parts: Farthest(*_join(parts)).first(count),
         )
 
 
 def _summarise(centres: Array, origin: Array, X: Array) -> _Totals:
-    rows = nearest_centres(frozen(X), centres, 1)
+    rows = assigned(frozen(X), centres, 1)
     sums, weights = rows.totals()
     return _Totals(sums + weights[:, None] * (rows.origin - origin), weights, rows.inertia())
 

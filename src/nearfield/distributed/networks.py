@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 
-from nearfield.compute.arrays import Array
+from nearfield.compute.arrays import Array, middle_of
 from nearfield.compute.progress import Advance
 from nearfield.distributed.parts import Parts
-from nearfield.rbf.kernel import gamma_of, middle_of, moments
+from nearfield.rbf.kernel import gamma_of, moments
 from nearfield.rbf.ridge import Data, Design, merge_triangles
 from nearfield.rbf.targets import check_two_classes, class_target, number_target
 

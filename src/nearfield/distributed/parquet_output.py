@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from nearfield.distributed.parts import Parts
 from nearfield.distributed.tasks import Task, each, fetch
 from nearfield.files import FilePath, atomic_output, draft_beside
 from nearfield.tables.cells import to_arrow
+from nearfield.tables.write import write_parquet
 
 _MARK = "_nearfield"  # Lists the files of a folder that we wrote. Parquet readers skip such names.
 
@@ -87,7 +87,5 @@ def _write(folder: Path, schema: pa.Schema, name: str, answers: pd.DataFrame, ta
     if table is not None:
         added = pa.table([*table.columns, *added.columns], [*table.column_names, *added.column_names])
         added = added.replace_schema_metadata(table.schema.metadata)  # By which pandas restores its types and index.
-    # Trying a dictionary on floats takes longer than writing them.
-    repetitive = [field.name for field in added.schema if not pa.types.is_floating(field.type)]
     with atomic_output(folder / name) as file:
-        pq.write_table(added, file, use_dictionary=repetitive)
+        write_parquet(added, file)

@@ -41,7 +41,7 @@ def _steps() -> Iterator[Callable[[], Any]]:
         for options in _METRICS:
             yield partial(_searches, X[:, : 2 if options["metric"] == "geo" else 3], options)
             yield partial(_on_dask, X[:200, :2], options)
-        yield from (partial(_searches, X, {"metric": name}) for name in ("l2", "cosine"))
+        yield from (partial(_searches, np.hstack([X, X]), {"metric": name}) for name in ("l2", "cosine"))
         yield from (partial(step, X) for step in (_coarse_scan, _centres, _gaussians))
     rows = sparse.csr_array(rng.random((60, 5)).round(1))
     yield from (partial(_searches, rows, options) for options in _METRICS if options["metric"] != "geo")

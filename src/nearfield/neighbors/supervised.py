@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 from nearfield.checks import State, check_choice, check_count, saved_array
 from nearfield.compute.arrays import Array, sample_rows, spans
 from nearfield.compute.threads import run, thread_count
-from nearfield.search.estimator import ARRAY_CHECKS, NeighborsEstimator, check_weights
+from nearfield.search.estimator import ARRAY_CHECKS, NeighborsEstimator, check_weights, plain_rows
 from nearfield.search.rows import dense
 
 _TRIAL_ROWS = 50_000  # Rows that are left out in turn. More would barely change the choice of k.
@@ -56,8 +56,7 @@ class SupervisedNeighbors(MultiOutputMixin, NeighborsEstimator, ABC):
         k = 5 if automatic else check_count(self.n_neighbors, "n_neighbors (unless 'auto')")
         if not callable(self.weights):
             check_choice(self.weights, "weights (unless a function)", ("uniform", "distance", None))
-        X, y = validate_data(self, X, y, multi_output=True, **ARRAY_CHECKS)
-        y = dense(y)
+        X, y = self._validate_both(X, y)
         self._fit_index(X, k)
         self._set_voters(self._encode_target(y), sample_weight)
         self._voters.backend()
@@ -68,6 +67,13 @@ class SupervisedNeighbors(MultiOutputMixin, NeighborsEstimator, ABC):
         else:
             self._chosen_k = k
         return self
+
+    def _validate_both(self, X: Any, y: Any) -> tuple[Any, Array]:
+        is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf" and np.isfinite(y).all()
+        if is_plain and (rows := plain_rows(self, X, reset=True)) is not None and len(rows) == len(y):
+            return rows, y
+        X, y = validate_data(self, X, y, multi_output=True, **ARRAY_CHECKS)
+        return X, dense(y)
 
     @property
     def n_neighbors_(self) -> int:

@@ -83,9 +83,9 @@ class CBLOF(Detector, BaseEstimator):
         return self._score_rows(dense_rows(self, X, reset=False))
 
     def _score_rows(self, X: Array) -> Array:
-        scores = np.sqrt(nearest_centres(X, self.cluster_centers_[self.large_cluster_labels_], self.n_jobs).squares())
+        scores = np.sqrt(nearest_centres(X, self.cluster_centers_[self.large_cluster_labels_], self.n_jobs)[1])
         if self.use_weights:
-            scores *= self.cluster_sizes_[nearest_centres(X, self.cluster_centers_, self.n_jobs).labels]
+            scores *= self.cluster_sizes_[nearest_centres(X, self.cluster_centers_, self.n_jobs)[0]]
         return scores
 
     def _export_state(self) -> State:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, aligned, round_up, sample_rows, spans
+from nearfield.compute.arrays import Array, aligned, middle_of, round_up, spans
 from nearfield.compute.elementary import LOG2_E, exp2, tanh
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.simd import Vector, fma, load_like, load_wide, splat, store, to_float64, wide_lanes
@@ -116,12 +116,6 @@ class Kernel:
             compute(rows.panels[span], rows.terms, span.start, *centres, form, block, *arguments)
 
         run(task, spans(count, size if threads > 1 else max(1, _TASK_WORK[1] // work)), threads)
-
-
-def middle_of(X: Array) -> Array:
-    """An origin that a few far rows do not pull away from the rest."""
-    sample = X[sample_rows(len(X), 101)]
-    return np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2].astype(np.float64)
 
 
 def scale_gamma(X: Array, weights: Array | None) -> float:

@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from nearfield.checks import State, check_count, check_finite, machine_memory, saved_array
 from nearfield.cluster.centres import dense_rows, saved_centres
-from nearfield.compute.arrays import Array, sample_rows
+from nearfield.compute.arrays import Array, middle_of, sample_rows
 from nearfield.compute.progress import stage
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
-from nearfield.rbf.kernel import Expansion, Kernel, middle_of
+from nearfield.rbf.kernel import Expansion, Kernel
 from nearfield.rbf.ridge import Data, Design
 from nearfield.rbf.selection import MOST_CENTRES, Choice, Search, Trial, find_centres, narrow_enough
 from nearfield.rbf.targets import check_two_classes, class_target, number_target

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from nearfield.compute.arrays import Array, aligned, sample_rows, spans
+from nearfield.compute.arrays import Array, aligned, middle_of, sample_rows, spans
 from nearfield.compute.blas import serial_blas
 from nearfield.compute.progress import Advance
 from nearfield.compute.threads import run
-from nearfield.rbf.kernel import Kernel, Panels, middle_of, scale_gamma
+from nearfield.rbf.kernel import Kernel, Panels, scale_gamma
 from nearfield.tuning import others
 
 _BLOCK_CELLS = 2**22

@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import LARGEST_VALUE, State, check_choice, check_count, check_finite, check_positive, saved_array
 from nearfield.cluster.centres import dense_rows
-from nearfield.compute.arrays import Array, spans
+from nearfield.compute.arrays import Array, middle_of, spans
 from nearfield.compute.blas import serial_blas
 from nearfield.compute.progress import stage
 from nearfield.compute.threads import thread_count
-from nearfield.rbf.kernel import NAMES, Expansion, Kernel, middle_of, scale_gamma
+from nearfield.rbf.kernel import NAMES, Expansion, Kernel, scale_gamma
 from nearfield.rbf.solver import Problem, Settings, Solution, solve
 from nearfield.rbf.targets import number_target
 from nearfield.search.estimator import check_weights

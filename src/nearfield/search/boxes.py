@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, aligned, spans
+from nearfield.compute.arrays import Array, aligned, frozen, spans
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import to_bits
+from nearfield.compute.simd import prefetch, to_bits
 from nearfield.compute.threads import run
 from nearfield.search.shortlist import ROW_MASK
 
@@ -19,6 +19,7 @@ LEAF = 32
 NO_SPLIT = -1  # In place of an axis, where the right child is empty.
 
 _SUBTREE = 2**14  # Rows that one task takes all the way down, while they are in cache.
+_NARROW = 16  # Up to so many columns, it first copies them side by side.
 _SAMPLE = 32  # Rows of a node that choose its axis.
 
 
@@ -61,10 +62,15 @@ def _split(points: Array, tree: Boxes, keys: Array, size: int, span: slice) -> N
 
 
 def _finish(points: Array, tree: Boxes, keys: Array, size: int, span: slice) -> None:
+    rows = keys[span] & ROW_MASK
+    if is_copied := len(rows) < len(points) and points.shape[1] <= _NARROW:
+        points, keys[span] = frozen(points.take(rows, axis=0)), np.arange(len(rows))
     while size > LEAF:
         _split(points, tree, keys, size, span)
         size //= 2
     _fill_leaves(points, keys, span.start, span.stop, tree)
+    if is_copied:
+        tree.rows[span] = rows[tree.rows[span]]
 
 
 @inline
@@ -99,6 +105,7 @@ def _make_keys(points: Array, keys: Array, size: int, axes: Array, sums: Array) 
         axis = axes[start // size] = _widest(points, keys, start, stop, sums)
         origin = np.float64(points[keys[(start + stop) // 2] & ROW_MASK, axis])
         for at in range(start, stop):
+            prefetch(points, (keys[min(at + 32, stop - 1)] & ROW_MASK) * points.shape[1] + axis)
             row = keys[at] & ROW_MASK
             bits = to_bits(points[row, axis] - origin)
             keys[at] = (bits ^ (bits >> 63 & 2**63 - 1)) & ~ROW_MASK | row

@@ -49,7 +49,7 @@ def _for_distinct_rows(points: Rows, metric: BuiltIn, algorithm: str, k: int, th
         return Scan(points, metric, threads)
     if columns <= _NARROW or count * columns <= _TINY:
         return Tree(points, metric, threads)
-    if count < _FEW_ROWS:
+    if count < _FEW_ROWS + 8 * columns:
         return Scan(points, metric, threads)
     if tree := _paying_tree(points, metric, k, threads):
         return tree

@@ -3,6 +3,8 @@
 Those get a second, nearly exact score, before the true distance decides among the last few.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from nearfield.compute.arrays import Array
@@ -26,6 +28,14 @@ class CoarseScan(Scan):
         super().__init__(points, metric, threads)
         self.error, self._crowding = 0.0, crowding  # The error is that of the second score.
         self._usual_margin = np.median(self._panels.margins[: len(points) : 1 + len(points) // 1000])
+
+    def rescuer(self, unsure_share: float) -> Scan | None:
+        """Queries may be unlike the rows that showed the crowding, and then their radii are far too wide."""
+        return self._sharp if unsure_share > 0.3 else None
+
+    @cached_property
+    def _sharp(self) -> Scan:
+        return Scan(self.points, self.metric, 1)
 
     def magnitudes(self, batch: Array) -> Array:
         return np.zeros(len(batch))

@@ -121,14 +121,26 @@ def _sparse_was_zero(rows: Any, i: int) -> bool:
 
 
 @generic
+def from_squares(formula: Any, total: float, a: Any, i: int, b: Any, j: int) -> float:
+    """The distance from a[i] to b[j], given the sum of their squared differences."""
+    return math.sqrt(total)
+
+
+@from_squares.register(Cosine)
+def _cosine_from_squares(formula: Any, total: float, a: Any, i: int, b: Any, j: int) -> float:
+    return 1.0 if _was_zero(a, i) or _was_zero(b, j) else total / 2
+
+
+@generic
 def distance(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
     """The distance from a[i] to b[j]."""
     return folded(a, i, b, j, formula, 1.0)
 
 
 @distance.register(Euclidean)
-def _euclidean(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
-    return math.sqrt(folded(a, i, b, j, formula, 1.0))
+@distance.register(Cosine)
+def _by_squares(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
+    return from_squares(formula, folded(a, i, b, j, formula, 1.0), a, i, b, j)
 
 
 @distance.register(Minkowski)
@@ -139,11 +151,6 @@ def _minkowski(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
     # A high power overflowed or vanished. Relative to the largest difference it can do neither.
     unit = folded(a, i, b, j, Chebyshev(1.0), 1.0)
     return unit * folded(a, i, b, j, formula, unit) ** (1 / formula.p) if unit else 0.0
-
-
-@distance.register(Cosine)
-def _cosine(formula: Any, a: Any, i: int, b: Any, j: int) -> float:
-    return 1.0 if _was_zero(a, i) or _was_zero(b, j) else folded(a, i, b, j, formula, 1.0) / 2
 
 
 @distance.register(GreatCircle)

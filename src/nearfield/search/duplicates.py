@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfield.compute.arrays import Array, sample_rows, spans
 from nearfield.compute.jit import generic, inline, kernel
-from nearfield.compute.simd import to_bits
+from nearfield.compute.simd import prefetch, to_bits
 from nearfield.search.backend import Backend, Rows
 from nearfield.search.block import Block, Visitor, Widener, bounded_parts, runs, sorted_block, starts_of
 from nearfield.search.distances import Chebyshev, SparseRows, folded
@@ -43,9 +43,11 @@ def _mix(state: int, bits: int) -> int:
 
 @generic
 def _hash(rows: Any, row: int) -> int:
+    """A sum, so that no column waits for the one before it."""
     state = 1
     for column in range(rows.shape[1]):
-        state = _mix(state, to_bits(rows[row, column] + 0.0))  # Adding zero turns -0.0 into 0.0.
+        bits = to_bits(rows[row, column] + 0.0)  # Adding zero turns -0.0 into 0.0.
+        state += _mix(_mix((column + 1) * 0x1E3779B97F4A7C15, bits), 0)
     return state
 
 
@@ -57,12 +59,28 @@ def _sparse_hash(rows: Any, row: int) -> int:
     return state
 
 
+@generic
+def _differ(rows: Any, row: int, other: int) -> bool:
+    differ = False
+    for column in range(rows.shape[1]):
+        differ |= rows[row, column] != rows[other, column]
+    return differ
+
+
+@_differ.register(SparseRows)
+def _sparse_differ(rows: Any, row: int, other: int) -> bool:
+    return folded(rows, row, rows, other, Chebyshev(1.0), 1.0) != 0
+
+
 @kernel
 def _find_leaders(rows: Any, start: int, stop: int, table: Array, leaders: Array) -> None:
     last = len(table) - 1
     for row in range(start, stop):
-        slot = _mix(_hash(rows, row), 0) & last
-        while table[slot] >= 0 and folded(rows, row, rows, table[slot], Chebyshev(1.0), 1.0) != 0:
+        leaders[row] = _mix(_hash(rows, row), 0) & last & 2**31 - 1  # Its slot, for now.
+    for row in range(start, stop):
+        prefetch(table, leaders[min(row + 16, stop - 1)])
+        slot = np.int64(leaders[row])
+        while table[slot] >= 0 and _differ(rows, row, table[slot]):
             slot = slot + 1 & last
         if table[slot] < 0:
             table[slot] = row
@@ -78,7 +96,7 @@ class Grouped(Backend):
     def __init__(self, points: Rows, make_backend: Callable[[Rows], Backend]) -> None:
         self.firsts, self.groups = firsts, groups = group_rows(points)
         self.inner = make_backend(subset(points, firsts))
-        self._members = np.argsort(groups, kind="stable").astype(np.int32)
+        self._members = (np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups))) & 2**32 - 1).astype(np.int32)
         self._sizes = np.bincount(groups)
         self._starts = starts_of(self._sizes)
         self.name = self.inner.name

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator
@@ -19,11 +20,27 @@ ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": Fal
 
 
 def validate_rows(model: Any, X: Any, reset: bool) -> Rows:
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
-    if is_plain and not hasattr(model, "feature_names_in_") and (reset or X.shape[1] == model.n_features_in_):
-        model.n_features_in_ = X.shape[1]
-        return X  # scikit-learn's checks would take longer than a small search.
-    return validate_data(model, X, reset=reset, **ARRAY_CHECKS)
+    rows = plain_rows(model, X, reset)
+    return validate_data(model, X, reset=reset, **ARRAY_CHECKS) if rows is None else rows
+
+
+def plain_rows(model: Any, X: Any, reset: bool) -> Array | None:
+    """An array or frame of numbers with nothing to object to. scikit-learn's checks take longer than a small search."""
+    known, names = getattr(model, "feature_names_in_", None), None
+    if type(X) is pd.DataFrame and X.columns.dtype == "str" and X.columns.is_unique and not X.columns.hasnans:
+        if not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(X.dtypes.tolist())):
+            return None
+        names, X = X.columns.to_numpy(object), X.to_numpy()
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "iuf"):
+        return None
+    if not reset:
+        is_same = known is names or np.array_equal(known, names)
+        return X if is_same and X.shape[1] == model.n_features_in_ else None
+    model.n_features_in_ = X.shape[1]
+    model.__dict__.pop("feature_names_in_", None)
+    if names is not None:
+        model.feature_names_in_ = names
+    return X
 
 
 def check_weights(sample_weight: Any, count: int, allow_negative: bool = False) -> Array | None:

@@ -15,8 +15,9 @@ from nearfield.compute.arrays import Array, round_up
 from nearfield.compute.jit import kernel
 from nearfield.search.backend import Backend, Rows
 from nearfield.search.block import MAX_PAIRS, Block, Visitor, Widener, bounded_parts, cut_lists, sort_lists, starts_of
+from nearfield.search.measuring import measure
 from nearfield.search.metrics import BuiltIn
-from nearfield.search.rows import kernel_rows, measure, take
+from nearfield.search.rows import kernel_rows, take
 from nearfield.search.shortlist import (
     EMPTY,
     KEY_ERROR,
@@ -94,7 +95,13 @@ class Filtered(Backend):
             return visit(block)
         if sure.any():
             visit(block.select(sure))
+        if rescuer := self.rescuer(1 - sure.mean()):
+            return rescuer.nearest(queries, ids[~sure], k, widen, visit)
         self.within(queries, ids[~sure], radii[~sure], visit)
+
+    def rescuer(self, unsure_share: float) -> Backend | None:
+        """A back end with a sharper score, if one should take over when this share of a batch is left unsure."""
+        return None
 
     def within(self, queries: Rows, ids: Array, radii: Array, visit: Visitor) -> None:
         batch = take(queries, ids)

@@ -13,8 +13,9 @@ from nearfield.search.backend import Backend, Rows
 from nearfield.search.block import Block, Visitor, Widener, copy_heads, drop_own_rows, runs, starts_of
 from nearfield.search.choice import choose_backend
 from nearfield.search.duplicates import group_rows
+from nearfield.search.measuring import measure
 from nearfield.search.metrics import BuiltIn, Metric, Precomputed, Sphere
-from nearfield.search.rows import dense, kernel_rows, measure, subset, take
+from nearfield.search.rows import dense, kernel_rows, subset, take
 from nearfield.search.shortlist import ROW_MASK
 
 MAX_ROWS = ROW_MASK - 1
@@ -40,7 +41,7 @@ class Index:
         if max(X.shape) > MAX_ROWS:
             raise ValueError(f"Search takes at most {MAX_ROWS:,} rows and columns, but X has shape {X.shape}.")
         self.metric, self.n_jobs, self._algorithm, self._k = metric, n_jobs, algorithm, k
-        self.points = X if is_prepared else metric.prepare(X)
+        self.points = X if is_prepared else metric.prepare(X, thread_count(self.n_jobs))
         metric.fit(self.points)
         self._backend: Backend | None = None
         self._columns: Array | None = None  # Those of a precomputed matrix that `subset` has kept.
@@ -81,7 +82,7 @@ class Index:
             return None
         if not isinstance(self.metric, Precomputed | Sphere):
             X = dense(X) if isinstance(self.points, np.ndarray) else sparse.csr_array(X)
-        queries = self.metric.prepare(X)
+        queries = self.metric.prepare(X, thread_count(self.n_jobs))
         if self._columns is not None:
             queries = queries[:, self._columns]
         if queries.shape[1] != self.points.shape[1]:

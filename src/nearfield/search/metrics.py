@@ -11,7 +11,7 @@ from nearfield.compute.arrays import Array, frozen, spans
 from nearfield.compute.elementary import POWER_ERROR
 from nearfield.search import distances
 from nearfield.search.backend import Rows
-from nearfield.search.rows import canonical, check_values, dense, unit_rows
+from nearfield.search.rows import check_values, checked, dense, unit_rows
 
 EARTH_RADIUS_KM = 6371.0088  # The mean radius of the WGS 84 ellipsoid.
 TIE = 8 * float(np.finfo(np.float64).eps)  # "A few ulps", as a share of a number's size.
@@ -32,11 +32,9 @@ class Metric:
     def fit(self, points: Rows) -> None:
         """Fix whatever the metric draws from the prepared rows."""
 
-    def prepare(self, rows: Rows) -> Rows:
+    def prepare(self, rows: Rows, threads: int = 1) -> Rows:
         """Check the rows, and return them in the form that distances are computed from."""
-        rows = canonical(rows)
-        check_values(rows, allow_nan=self.name == "nan_euclidean")
-        return rows
+        return checked(rows, threads, allow_nan=self.name == "nan_euclidean")
 
     def sizes(self, rows: Rows, columns: Array) -> Array:
         """For each prepared row, the size of its coordinates in these columns, in the units of a distance."""
@@ -55,7 +53,7 @@ class Precomputed(Metric):
         if points.shape[0] != points.shape[1]:
             raise ValueError(f"A precomputed matrix must be square, but its shape is {points.shape}.")
 
-    def prepare(self, rows: Rows) -> Rows:
+    def prepare(self, rows: Rows, threads: int = 1) -> Rows:
         if not isinstance(rows, np.ndarray):  # Stored zeros are distances here, so they stay.
             rows = sparse.csr_array(rows, dtype=np.float64, copy=True)  # SciPy sorts in place when it pleases.
             rows.check_format()
@@ -77,8 +75,8 @@ class Precomputed(Metric):
 class Foreign(Metric):
     """A metric that SciPy or the user's own function computes."""
 
-    def prepare(self, rows: Rows) -> Rows:
-        rows = super().prepare(rows)
+    def prepare(self, rows: Rows, threads: int = 1) -> Rows:
+        rows = super().prepare(rows, threads)
         return rows.astype(bool).astype(np.float32) if self.name in BOOLEAN else rows
 
     def fit(self, points: Rows) -> None:
@@ -146,8 +144,8 @@ class Cosine(BuiltIn):
         super().__init__(2)
         self.name, self.formula = "cosine", distances.Cosine()
 
-    def prepare(self, rows: Rows) -> Rows:
-        return unit_rows(super().prepare(rows))
+    def prepare(self, rows: Rows, threads: int = 1) -> Rows:
+        return unit_rows(super().prepare(rows, threads))
 
     def reach(self, values: Array) -> Array:
         return 2 * values * (1 + 2 * self.error) + 1e-280
@@ -168,7 +166,7 @@ class Sphere(BuiltIn):
         self._unit, self._radius = (np.pi / 180, EARTH_RADIUS_KM) if name == "geo" else (1.0, 1.0)
         self.formula = distances.GreatCircle(self._unit, self._radius)
 
-    def prepare(self, rows: Rows) -> Rows:
+    def prepare(self, rows: Rows, threads: int = 1) -> Rows:
         if rows.shape[1] != 2:
             raise ValueError(f"metric={self.name!r} takes 2 columns, latitude and longitude, but got {rows.shape[1]}.")
         places = super().prepare(dense(rows)).astype(np.float64)

@@ -9,12 +9,11 @@ from scipy import sparse
 from nearfield.checks import LARGEST_VALUE
 from nearfield.compute.arrays import Array, frozen, spans
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.threads import checkpoint
+from nearfield.compute.threads import run
 from nearfield.search.backend import Rows
-from nearfield.search.block import Block
-from nearfield.search.distances import Formula, SparseRows, distance
+from nearfield.search.distances import SparseRows
 
-_CALL_WORK = 2**22  # Coordinates compared in one kernel call.
+_BLOCK_CELLS = 2**17  # So many stay in cache from one pass to the next.
 
 
 def subset(rows: Rows, ids: Array) -> Rows:
@@ -28,6 +27,28 @@ def take(rows: Rows, ids: Array) -> Rows:
 
 def dense(rows: Rows) -> Array:
     return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
+def checked(rows: Rows, threads: int = 1, allow_nan: bool = False) -> Rows:
+    """`canonical` rows that have passed `check_values`. Large arrays are converted and checked block by block."""
+    if not isinstance(rows, np.ndarray) or rows.size <= _BLOCK_CELLS:
+        check_values(rows := canonical(rows), allow_nan)
+        return rows
+    kind, is_whole = canonical(rows[:1]).dtype, rows.dtype.kind in "biu"
+    result = rows if rows.dtype == kind and rows.flags.c_contiguous else np.empty(rows.shape, kind)
+
+    def is_fine(span: slice) -> bool:
+        if result is not rows:
+            result[span] = rows[span]
+        return is_whole or _is_measurable(result[span])
+
+    if not all(run(is_fine, spans(len(rows), 1 + _BLOCK_CELLS // rows.shape[1]), threads)):
+        check_values(result, allow_nan)
+    return frozen(result)
+
+
+def _is_measurable(values: Array) -> bool:
+    return float(values.min()) >= -LARGEST_VALUE and float(values.max()) <= LARGEST_VALUE
 
 
 def canonical(rows: Rows) -> Rows:
@@ -47,26 +68,10 @@ def kernel_rows(rows: Rows) -> Any:
     return SparseRows(frozen(rows.indptr, np.int64), frozen(rows.indices), frozen(rows.data), rows.shape[1])
 
 
-def measure(formula: Formula, batch: Rows, points: Any, block: Block) -> None:
-    """Fill in a block's distances. `batch` holds its queries, and `points` comes from `kernel_rows`."""
-    queries = kernel_rows(batch)
-    per_pair = 1 + batch.size // batch.shape[0]
-    for span in spans(block.starts[-1], max(1, _CALL_WORK // per_pair)):
-        checkpoint()
-        _measure(formula, queries, points, block, int(span.start), int(span.stop))
-
-
-@kernel
-def _measure(formula: Formula, queries: Any, points: Any, block: Block, start: int, stop: int) -> None:
-    for query in range(len(block.queries)):
-        for at in range(max(start, block.starts[query]), min(stop, block.starts[query + 1])):
-            block.distances[at] = distance(formula, queries, query, points, np.uint32(block.rows[at]))
-
-
 def check_values(rows: Rows, allow_nan: bool = False) -> None:
     """Refuse NaN, infinity and values too large to measure, and say where the first one is."""
     values = rows if isinstance(rows, np.ndarray) else rows.data
-    if not values.size or (float(values.min()) >= -LARGEST_VALUE and float(values.max()) <= LARGEST_VALUE):
+    if not values.size or _is_measurable(values):
         return
     bad = np.abs(values) > np.float64(LARGEST_VALUE)
     if not allow_nan:

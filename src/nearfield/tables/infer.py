@@ -36,8 +36,9 @@ def infer(cells: Column, decimal: str = ".", missing: Sequence[str] = (), date_f
         values = plain_numbers(cells)
         if values is not None and not are_codes(cells, values):
             return Inferred(without_markers(values, missing))
-    trimmed = pc.utf8_trim_whitespace(cells)
-    text = blanked(trimmed, marked(trimmed, (*NUMBER_MARKERS, *missing)))
+    is_clean = _are_clean(cells, (*NUMBER_MARKERS, *missing))
+    trimmed = cells if is_clean else pc.utf8_trim_whitespace(cells)
+    text = cells if is_clean else blanked(trimmed, marked(trimmed, (*NUMBER_MARKERS, *missing)))
     if text.null_count == len(text):
         return Inferred(pa.nulls(len(text), pa.float64()))
     if date_format and fits_format(text, date_format):
@@ -46,7 +47,18 @@ def infer(cells: Column, decimal: str = ".", missing: Sequence[str] = (), date_f
         found = _as_numbers(text, decimal, missing) or _as_dates(text, find_dates(text))
     if found and not found.problem:
         return found
-    return Inferred(without_gap_words(trimmed, missing), problem=found.problem if found else None)
+    return Inferred(
+        cells if is_clean else without_gap_words(trimmed, missing), problem=found.problem if found else None
+    )
+
+
+def _are_clean(cells: Column, markers: Sequence[str]) -> bool:
+    """True if a column of a few different words has neither padding nor markers. One pass then stands for several."""
+    some = sample(cells)
+    if 2 * len(pc.unique(some)) > len(some):
+        return False
+    words = pc.unique(cells).drop_null()
+    return bool(pc.utf8_trim_whitespace(words).equals(words)) and not count_true(marked(words, markers))
 
 
 def without_markers(values: Column, missing: Sequence[str]) -> Column:

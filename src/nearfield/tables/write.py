@@ -69,11 +69,17 @@ def output_format(path: FilePath) -> str:
     return kind
 
 
-def _write_parquet(frame: pd.DataFrame, file: BinaryIO) -> None:
+def write_parquet(table: pa.Table, file: BinaryIO) -> None:
     import pyarrow.parquet
 
+    # Trying a dictionary on floats takes longer than writing them.
+    repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    pyarrow.parquet.write_table(table, file, use_dictionary=repetitive)
+
+
+def _write_parquet(frame: pd.DataFrame, file: BinaryIO) -> None:
     columns = [stored_values(series) for _, series in frame.items()]
-    pyarrow.parquet.write_table(pa.table(columns, [str(name) for name in frame.columns]), file)
+    write_parquet(pa.table(columns, [str(name) for name in frame.columns]), file)
 
 
 def _write_json_lines(frame: pd.DataFrame, file: BinaryIO) -> None:
