@@ -124,7 +124,8 @@ try:
     main()
 except SystemExit:
     pass
-print(sorted({{"scipy.stats._stats_py", "scipy.optimize._minimize", "sklearn.pipeline", "plotly", "dask"}} & set(sys.modules)))
+heavy = "scipy.stats._stats_py", "scipy.optimize._minimize", "sklearn.pipeline", "plotly", "dask"
+print([name for name in heavy if name in sys.modules])
 from scipy.stats import rankdata
 import scipy.optimize
 print(rankdata([5, 1]), scipy.optimize.brentq(lambda x: x - 1, 0, 3))

@@ -43,12 +43,12 @@ class Quantised(NamedTuple):
 class Quantiser:
     """Centres rows, multiplies them by `scale` to suit float32, and rounds them."""
 
-    def __init__(self, rows: Array, is_coarse: bool = False) -> None:
+    def __init__(self, rows: Array, is_coarse: bool = False, scale: float | None = None) -> None:
         # The error grows with the distance from the centre, so a few far rows must not move it.
         sample = rows[spread_rows(len(rows))]
         self.centre, self.is_coarse = middle_of(sample), is_coarse
         sample = sample - self.centre
-        self.scale = 2.0 ** -min(max(math.frexp(np.abs(sample).max())[1] + 1, -400), 400)
+        self.scale = scale or 2.0 ** -min(max(math.frexp(np.abs(sample).max())[1] + 1, -400), 400)
         self._usual_error = math.sqrt(rows.shape[1] / 12) / _LENGTH
         if is_coarse:
             self._usual_error = _coarse_error(sample)

@@ -33,6 +33,7 @@ _KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "ft": 0.0003048}
 _SHOWN, _PROFILED = 12, 200
 _STEEPNESS = (0.4, 0.2, 0.1, 0.05, 0.025, 0.01)  # The values of xi that are tried for OPTICS.
 TRIAL_ROWS = 30_000
+_JUDGED_ROWS = 3000  # Enough to tell whether rows have any centres, if not how many.
 _SAME = 0.8  # The agreement from which two clusterings tell one story.
 
 
@@ -110,10 +111,13 @@ def sampled_hills(asked: Asked, X: Array) -> tuple[Array, Array]:
 
 
 def facts_of(asked: Asked, method: str, model: Any, encoder: Any, X: Array, hills: Array) -> dict[str, Any]:
-    by_centres = model if method == "kmeans" and asked.k is None else None
-    has_structure = hills.max() > 0 or (
-        asked.metric != "geo" and (by_centres or _by_centres(X, asked.seed, asked.threads)).n_clusters_ > 1
-    )
+    has_structure = hills.max() > 0
+    if not has_structure and asked.metric != "geo":
+        is_counted = method == "kmeans" and asked.k is None
+        by_centres = (
+            model if is_counted else _by_centres(X[sample_rows(len(X), _JUDGED_ROWS)], asked.seed, asked.threads)
+        )
+        has_structure = by_centres.n_clusters_ > 1
     facts: dict[str, Any] = {"method": method, "has_structure": bool(has_structure)}
     if method == "dbscan" or asked.eps is not None:
         facts |= {"eps": getattr(model, "eps_", asked.eps), "units": distance_units(asked.metric, encoder)}

@@ -95,6 +95,8 @@ def _recommenders() -> None:
     rng = np.random.default_rng(0)
     ratings = pd.DataFrame(rng.integers(1, [60, 40, 6], (1500, 3)), columns=["user", "item", "rating"])
     nearfield.jobs.recommend(ratings, users=[1])
+    many = sparse.eye_array(5000, format="csr")  # Enough items for 8 bits.
+    nearfield.ImplicitALS(32, n_iter=1, regularization=1.0, alpha=1.0).fit(many).recommend(n=1)
     for model in (
         nearfield.MatrixFactorization(solver="sgd"),
         nearfield.MatrixFactorization(pattern=True),
@@ -111,5 +113,5 @@ def _series_and_decisions() -> None:
 
 
 def _tables() -> None:
-    read_numeric(b"1,2.5\n", 0, ",", [True, False], lambda start, stop: None, 1)
+    read_numeric(b"1,2.5\n", 0, ",", [True, False], [slice, slice], 1)
     nearfield.write_table(pd.DataFrame({"a": [0.5]}), io.BytesIO())

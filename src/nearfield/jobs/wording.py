@@ -41,11 +41,11 @@ def cluster_profiles(encoder: TableEncoder, X: Array, labels: Array, sizes: Arra
     members = np.flatnonzero(labels >= 0)
     sampled = np.bincount(labels[members], minlength=len(sizes))
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    totals = (
-        sparse.csr_array((np.ones(len(members)), (labels[members], members)), shape=(len(sizes), len(X)))[order[:most]]
-        @ X
-    )
-    clustered = X[members[:: 1 + len(members) // 200_000]] if len(members) else X  # Far noise would swamp the spread.
+    places = np.full(len(sizes) + 1, len(order[:most]))  # Noise and the smaller clusters share one after the last.
+    places[order[:most]] = np.arange(len(order[:most]))
+    owners = sparse.csc_array((np.ones(len(X)), places[labels], np.arange(len(X) + 1)), shape=(places[-1] + 1, len(X)))
+    totals = (owners @ X)[:-1]
+    clustered = X[members[:: 1 + len(members) // 50_000]] if len(members) else X  # Far noise would swamp the spread.
     overall, spread = clustered.mean(axis=0), np.maximum(clustered.std(axis=0), 1e-300)
     profiles: list[dict[str, Any]] = [{"cluster": int(label), "size": int(sizes[label])} for label in order]
     parts = encoder._parts()

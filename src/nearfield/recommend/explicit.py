@@ -94,7 +94,7 @@ class MatrixFactorization(RegressorMixin, Recommender):
     def _read(self, X: Any, y: Any) -> History:
         if y is None and not sparse.issparse(X):
             raise ValueError("MatrixFactorization needs the ratings as y. For data without any, use ImplicitALS.")
-        return read_history(X, y, add_repeats=False)
+        return read_history(X, y, add_repeats=False, threads=thread_count(self.n_jobs))
 
     def _train(self, history: History) -> tuple[Array, Array, int]:
         rng, matrix = generator(self.random_state), history.matrix

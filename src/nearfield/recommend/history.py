@@ -9,10 +9,12 @@ from scipy import sparse
 
 from nearfield.compute.arrays import Array, frozen, sample_rows, spans
 from nearfield.compute.jit import kernel
+from nearfield.compute.threads import run
 from nearfield.ids import number_ids
 from nearfield.tables.frames import as_frame, is_frame
 
 MOST_ENTRIES = 2**31 - 1
+_THREADED = 100_000
 _LARGEST = 1e15
 
 
@@ -80,7 +82,7 @@ def _values(y: Any, count: int) -> Array:
     return values
 
 
-def read_history(X: Any, y: Any, add_repeats: bool) -> History:
+def read_history(X: Any, y: Any, add_repeats: bool, threads: int = 1) -> History:
     """From two columns of ids, or a sparse matrix. A pair that comes again adds up, or else keeps its last value."""
     if sparse.issparse(X) and X.format in ("bsr", "dia"):  # These store zeros as padding.
         X = X.tocsr(copy=True)
@@ -101,7 +103,10 @@ def read_history(X: Any, y: Any, add_repeats: bool) -> History:
         X = X.tocoo()
         rows, columns, y = X.row, X.col, X.data
     else:
-        (users, rows), (items, columns) = map(number_ids, id_columns(X), ("user", "item"))
+        sides = list(zip(id_columns(X), ("user", "item"), strict=True))
+        (users, rows), (items, columns) = run(
+            lambda side: number_ids(*side), sides, threads if count > _THREADED else 1
+        )
     shape = len(users), len(items)
     by_item = _by_item(rows, columns, np.ones(count, np.float32) if y is None else _values(y, count), shape)
     del rows, columns
@@ -111,8 +116,8 @@ def read_history(X: Any, y: Any, add_repeats: bool) -> History:
     return History(users, items, csr(matrix.data[:kept], matrix.indices[:kept], matrix.indptr, shape), count - kept)
 
 
-def read_counts(X: Any, y: Any) -> History:
-    return check_counts(read_history(X, y, add_repeats=True))
+def read_counts(X: Any, y: Any, threads: int = 1) -> History:
+    return check_counts(read_history(X, y, add_repeats=True, threads=threads))
 
 
 def check_counts(history: History) -> History:

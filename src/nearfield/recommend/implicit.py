@@ -76,7 +76,7 @@ class ImplicitALS(Recommender):
         self.scaling, self.random_state, self.n_jobs = scaling, random_state, n_jobs
 
     def _read(self, X: Any, y: Any) -> History:
-        return read_counts(X, y)
+        return read_counts(X, y, thread_count(self.n_jobs))
 
     def _train(self, history: History) -> tuple[Array, Array, int]:
         check_choice(self.scaling, "scaling", ("log", "linear"))

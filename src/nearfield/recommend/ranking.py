@@ -1,24 +1,38 @@
 """Each user's best items by inner product, without ever holding users x items scores.
 
 Items are scanned on the register tile from the longest vector down. A user is finished when no remaining item is long
-enough to beat the worst of the best so far.
+enough to beat the worst of the best so far. Far into a large catalogue few items do, and there a tile is skipped unless
+its 8-bit products leave one a chance. Those bound the distance between unit vectors from below, and so the cosine
+from above.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, round_up, spans
+from nearfield.compute.arrays import Array, frozen, round_up, spans
 from nearfield.compute.heap import replace_lowest
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import Vector, at_most, lowest_bit, splat, store
+from nearfield.compute.quantise import Quantised, Quantiser, lower_bounds
+from nearfield.compute.simd import HAS_BYTE_PRODUCTS, Vector, at_most, fma, load, lowest_bit, splat, store
 from nearfield.compute.threads import run
-from nearfield.compute.tile import LANES, ROWS, float_tile, to_panels
+from nearfield.compute.tile import LANES, ROWS, float_tile, tile, to_panels
 
 NONE = -1
 _USERS = 40 * ROWS
 _CALL_WORK = 2**32
 _SHARED_CELLS = 2**20  # From this size, threads share the items when there are too few users to share.
+_SIEVE_AFTER = 2000  # Items for each place in a list. Before that, most tiles have an item that enters one.
+_SIEVED_FACTORS, _SIEVED_USERS = 32, 2000  # For fewer, rounding the items takes longer than it saves.
+
+
+class _Sieve(NamedTuple):
+    items: Quantised  # Unit vectors, as panels.
+    lengths: Array  # In float32, rounded up.
+    users: Quantised
+    ceiling: float  # A cosine is at most this, less half a bound.
+    first: int  # The panel from which it is used.
 
 
 def _lengths(rows: Array) -> Array:
@@ -26,13 +40,38 @@ def _lengths(rows: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64)) * (1 + 2e-7 * rows.shape[1])
 
 
+def _units(rows: Array) -> Array:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+    return frozen(rows / np.where(lengths > 0, lengths, 1)[:, None], np.float32)
+
+
 class Catalogue:
+    _coarse: Any
+
     def __init__(self, factors: Array, allowed: Array | None = None) -> None:
         ids = np.arange(len(factors)) if allowed is None else allowed
         lengths = _lengths(factors)[ids]
         order = np.argsort(-lengths, kind="stable")
         self._ids, self._reaches = ids[order].astype(np.int32), lengths[order][::LANES].copy()
         self._panels = to_panels(np.ascontiguousarray(factors[self._ids]))
+        self._factors, self._coarse = factors, None
+
+    def _sieve(self, users: int, n: int, threads: int) -> Callable[[Array], _Sieve] | None:
+        """What gives a block of users its sieve, if one pays."""
+        columns = self._factors.shape[1]
+        if not HAS_BYTE_PRODUCTS or columns < _SIEVED_FACTORS or len(self._ids) < 2 * _SIEVE_AFTER * n:
+            return None
+        if self._coarse is None:
+            if users < _SIEVED_USERS:
+                return None
+            rows = self._factors[self._ids]
+            lengths = np.zeros(len(self._panels) * LANES, np.float32)
+            lengths[: len(rows)], units = _lengths(rows), _units(rows)
+            quantise = Quantiser(units, is_coarse=True, scale=1.0)
+            self._coarse = quantise, quantise.panels(units, threads), lengths
+        quantise, items, lengths = self._coarse
+        ceiling = 1 + 1e-6 * columns  # Covers rounding in the unit vectors, in the scores and in this bound.
+        return lambda block: _Sieve(items, lengths, quantise(_units(block), ROWS), ceiling, _SIEVE_AFTER * n // LANES)
 
     def best(self, users: Array, seen: Any, rows: Array, n: int, threads: int) -> tuple[Array, Array]:
         """For each of `users`, the n best items outside its row of `seen`, and their scores. Ties go to the first item.
@@ -45,14 +84,15 @@ class Catalogue:
             np.full((shares, len(users), n), -np.inf, np.float32),
             np.full((shares, len(users), n), NONE, np.int32),
         )
-        lengths, rows = _lengths(users), rows.astype(np.int64)
+        lengths, rows, sieve_for = _lengths(users), rows.astype(np.int64), self._sieve(len(users), n, threads)
 
         def scan(task: tuple[int, slice]) -> None:
             share, span = task
             block = np.zeros((round_up(span.stop - span.start, ROWS), self._panels.shape[1]), np.float32)
             block[: span.stop - span.start] = users[span, : block.shape[1]]
             own = block, lengths[span], rows[span], seen.indptr, seen.indices, scores[share, span], items[share, span]
-            _scan(self._panels, self._reaches, self._ids, share, shares, *own, np.empty((ROWS, LANES), np.float32))
+            kept, sieve = np.empty((ROWS, LANES), np.float32), sieve_for and sieve_for(block)
+            _scan(self._panels, self._reaches, self._ids, share, shares, *own, kept, sieve)
 
         size = min(_USERS, round_up(max(1, min(len(users) // threads, _CALL_WORK // max(1, self._panels.size))), ROWS))
         run(scan, [(share, span) for share in range(shares) for span in spans(len(users), size)], threads)
@@ -82,6 +122,32 @@ def _promising(found: Vector, scores: Array, user: int, kept: Array, row: int) -
     return mask
 
 
+@inline
+def _chances(sieve: _Sieve, products: Vector, first: int, user: int, lengths: Array, scores: Array) -> int:
+    """The lanes that may reach the user's worst score. Lengths are rounded up, so negative cosines count as 0."""
+    if user >= len(scores):
+        return 0
+    steps, terms = load(sieve.items.steps, first, LANES), load(sieve.items.terms, first, LANES)
+    cosines = max(fma(lower_bounds(products, steps, terms, sieve.users, user), -0.5, sieve.ceiling), 0.0)
+    highest = fma(cosines * load(sieve.lengths, first, LANES), lengths[user], 1e-30)
+    return at_most(splat(scores[user, 0], highest), highest)
+
+
+@inline
+def _may_gain(sieve: _Sieve, panel: int, group: int, lengths: Array, scores: Array) -> bool:
+    if panel < sieve.first:
+        return True
+    (a, b, c, d, e, f), first = tile(sieve.items.words, panel, sieve.users.words, group), panel * LANES
+    return (
+        _chances(sieve, a, first, group, lengths, scores)
+        | _chances(sieve, b, first, group + 1, lengths, scores)
+        | _chances(sieve, c, first, group + 2, lengths, scores)
+        | _chances(sieve, d, first, group + 3, lengths, scores)
+        | _chances(sieve, e, first, group + 4, lengths, scores)
+        | _chances(sieve, f, first, group + 5, lengths, scores)
+    ) != 0
+
+
 @kernel
 def _scan(
     panels: Array,
@@ -97,6 +163,7 @@ def _scan(
     scores: Array,
     items: Array,
     kept: Array,
+    sieve: _Sieve | None,
 ) -> None:
     for panel in range(first, len(panels), stride):
         is_open = False
@@ -107,6 +174,8 @@ def _scan(
             if not may_gain:
                 continue
             is_open = True
+            if sieve is not None and not _may_gain(sieve, panel, group, lengths, scores):
+                continue
             a, b, c, d, e, f = float_tile(panels, panel, users, group)
             masks = (
                 _promising(a, scores, group, kept, 0),

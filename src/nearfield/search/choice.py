@@ -82,7 +82,7 @@ def _paying_coarse_scan(points: Array, metric: BuiltIn, k: int, threads: int) ->
 
 def _paying_tree(points: Array, metric: BuiltIn, k: int, threads: int) -> Tree | None:
     """Try a tree on a sample first: wide data that it cannot prune is spared the full build."""
-    sample = subset(points, sample_rows(len(points), max(512, len(points) // 16)))
+    sample = subset(points, sample_rows(len(points), max(512, len(points) // (16 if points.shape[1] <= 128 else 48))))
     if _scored_share(Tree(sample, metric, threads), 2) > _HOPELESS_SHARE:
         return None
     tree = Tree(points, metric, threads)

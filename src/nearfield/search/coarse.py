@@ -86,18 +86,14 @@ def _score_again(
 ) -> None:
     keys, columns = first.keys, points.shape[1]
     for query in range(len(keys)):
-        horizons[query], count = horizon_of(first, query), 0
-        while (
-            count < keys.shape[1]
-            and keys[query, count] != EMPTY
-            and score_of(keys[query, count]) <= first.limits[query]
-        ):
-            for column in range(0, min(columns, 128), 16):
-                prefetch(points, (keys[query, count] & ROW_MASK) * columns + column)
-            count += 1
-        for key in keys[query, :count]:
-            if score_of(key) <= second.limits[query]:
-                row[0] = key & ROW_MASK
-                score[0] = _square(queries, query, points, row[0]) * scale * scale
-                if score[0] <= second.limits[query]:
-                    offer(second, query, 1, score, row, 0)
+        horizons[query] = horizon_of(first, query)
+        for slot, key in enumerate(keys[query]):
+            if key == EMPTY or score_of(key) > min(first.limits[query], second.limits[query]):
+                break
+            ahead = keys[query, min(slot + 2, keys.shape[1] - 1)] & ROW_MASK
+            for column in range(0, columns, 64 // points.itemsize):
+                prefetch(points, ahead * columns + column)
+            row[0] = key & ROW_MASK
+            score[0] = _square(queries, query, points, row[0]) * scale * scale
+            if score[0] <= second.limits[query]:
+                offer(second, query, 1, score, row, 0)

@@ -165,7 +165,9 @@ class Index:
         rows = self.points if queries is None else queries
         ids = backend.order(rows, threads)
         if only is not None:
-            ids = ids[np.isin(ids, only, kind="table")]
+            is_wanted = np.zeros(len(ids), bool)
+            is_wanted[only] = True
+            ids = ids[is_wanted[ids]]
 
         def visit_others(block: Block) -> None:
             drop_own_rows(block)

@@ -31,7 +31,8 @@ class Cells:
     sep: str | None = None  # None unless the file is delimited text.
     needs_bom: bool = False  # The text came from a program that would not assume UTF-8.
     labels: list[str] = field(default_factory=list)  # Columns that the format marks as not being features.
-    spellings: list[Any] | None = None  # The text of each column, where `columns` are numbers already.
+    spellings: list[Any] | None = None  # The text of each column, where `columns` are numbers already,
+    lines: Any = None  # and of each whole line.
 
 
 def is_text(column: Column) -> bool:

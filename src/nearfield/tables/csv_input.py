@@ -65,7 +65,7 @@ def read_delimited(data: Data, options: ReadOptions) -> Cells:
     layout = find_layout(rows, options)
     above = ends[layout.first_data_row - 1] if layout.first_data_row else text.skipped
     if found := text.read_numbers(above, rows[layout.first_data_row :], len(layout.headings), options):
-        return Cells(layout.headings, found[0], layout.notes, text.sep, spellings=found[1])
+        return Cells(layout.headings, found[0], layout.notes, text.sep, spellings=found[1], lines=found[2])
     columns = text.read_quickly(above, len(layout.headings)) or text.read_carefully(above, layout)
     return Cells(layout.headings, columns, layout.notes, text.sep)
 
@@ -142,14 +142,14 @@ class _Text:
         except pa.ArrowInvalid:
             return None
 
-    def _parse(self, width: int, start: int, stop: int, parallel: bool = False) -> list[Column]:
+    def _parse(self, width: int, start: int, stop: int, parallel: bool = False, sep: str = "") -> list[Column]:
         names, quoted = [str(number) for number in range(width)], self._quotes and self._has_quotes
         block = max(2**22, min(width * 2**14, 2**26))
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(self._data)[start:stop]),
             pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=parallel),
             pyarrow.csv.ParseOptions(
-                delimiter=self.sep, quote_char='"' if quoted else False, newlines_in_values=quoted
+                delimiter=sep or self.sep, quote_char='"' if quoted else False, newlines_in_values=quoted
             ),
             pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
@@ -165,8 +165,8 @@ class _Text:
         from nearfield.tables.numeric_csv import read_numeric
 
         is_whole = [all(cell.lstrip("-").isdigit() for cell in cells) for cells in zip(*first_rows, strict=True)]
-        as_text, threads = partial(self._parse, width), thread_count(options.n_jobs)
-        return read_numeric(self._data, self._offset(above), self.sep, is_whole, as_text, threads)
+        parsers = partial(self._parse, width), partial(self._parse, 1, sep=_NO_SEPARATOR)
+        return read_numeric(self._data, self._offset(above), self.sep, is_whole, parsers, thread_count(options.n_jobs))
 
     def read_carefully(self, above: int, layout: Layout) -> list[Column]:
         """Row by row, which copes with padding and can name the line at fault."""

@@ -10,7 +10,7 @@ from nearfield.compute.arrays import spans
 from nearfield.compute.threads import run
 from nearfield.tables.cells import Column, count_true, holds_any, matches, to_arrow, to_text
 from nearfield.tables.numbers import ANY_NUMBER
-from nearfield.tables.origin import as_written, origin_of
+from nearfield.tables.origin import as_written, cells_at, origin_of, unchanged
 
 _BLOCK_CELLS = 2**18
 # What a spreadsheet would run. Dashes alone are only a mark for a gap.
@@ -36,14 +36,25 @@ def write_delimited(frame: pd.DataFrame, file: BinaryIO, sep: str | None, thread
 
 
 def _lines(block: pd.DataFrame, sep: str, decimal: str) -> tuple[Any, int]:
-    columns, guarded = [], 0
-    for _, series in block.items():
+    columns, guarded = _file_lines(block) if sep == "," else [], 0
+    for _, series in block.iloc[:, len(origin_of(block).columns) * len(columns) :].items():
         text, count = _guard(_spelled(series, decimal), sep, block.shape[1] == 1, _is_all_numbers(series))
         guarded += count
         columns.append(text)
     columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n")
     lines = pc.binary_join_element_wise(*columns, sep)
     return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()], guarded
+
+
+def _file_lines(block: pd.DataFrame) -> list[Column]:
+    """The file's own lines as one column, if they are known and the block starts with all their cells unchanged."""
+    origin = origin_of(block)
+    own = block.iloc[:, : len(origin.columns)]
+    if origin.lines is None or list(own.columns) != list(origin.columns):
+        return []
+    if not all((same := unchanged(series)) is not None and same.all() for _, series in own.items()):
+        return []
+    return [cells_at(origin.lines, block.index).combine_chunks()]
 
 
 def _spelled(series: pd.Series, decimal: str) -> Column:

@@ -5,7 +5,7 @@ by block, and only if the cells are written out again. At anything unusual it gi
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -46,9 +46,12 @@ class Spellings:
 
 
 def read_numeric(
-    data: Any, start: int, sep: str, is_whole: list[bool], as_text: Callable[[int, int], Any], threads: int
-) -> tuple[list[Column], list[Spellings]] | None:
-    """The columns from byte `start` on. `as_text` parses the rows between two byte positions as text."""
+    data: Any, start: int, sep: str, is_whole: list[bool], parsers: Sequence[Callable[[int, int], Any]], threads: int
+) -> tuple[list[Column], list[Spellings], Spellings] | None:
+    """The columns from byte `start` on. Also their text, and that of the lines.
+
+    The two `parsers` give the rows between two byte positions as columns of text, and as one column of lines.
+    """
     text = np.frombuffer(data, np.uint8)
     text.flags.writeable = False
     end = len(data) - len(data[-64:]) + len(data[-64:].rstrip(b"\r\n"))
@@ -74,11 +77,16 @@ def read_numeric(
     run(parse, range(len(blocks)), threads)
     if failed:
         return None
-    cached = functools.lru_cache(4 * threads)(lambda number: as_text(*blocks[number]))
+    cells, lines = (functools.lru_cache(4 * threads)(functools.partial(_parse, each, blocks)) for each in parsers)
     columns = [
         pa.array(column if flag else column.view(np.float64)) for column, flag in zip(values, whole, strict=True)
     ]
-    return columns, [Spellings(cached, first_rows, position) for position in range(len(columns))]
+    spellings = [Spellings(cells, first_rows, position) for position in range(len(columns))]
+    return columns, spellings, Spellings(lines, first_rows, 0)
+
+
+def _parse(parser: Callable[[int, int], Any], blocks: list[tuple[int, int]], number: int) -> Any:
+    return parser(*blocks[number])
 
 
 @inline

@@ -37,6 +37,7 @@ class Origin(dict[str, Any]):
     is_text: bool = False
     decimal: str = "."
     needs_bom: bool = False
+    lines: Any = None  # The whole lines of a large file of plain numbers and commas.
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # pandas copies `attrs` in every operation, and nothing here changes.
@@ -49,19 +50,30 @@ def origin_of(frame: Any) -> Origin:
 
 def as_written(series: pd.Series) -> tuple[Column, np.ndarray] | None:
     """The file's cells for a column of a frame, and which of them still hold. Rows match by their index."""
+    same = unchanged(series)
+    return None if same is None else (cells_at(origin_of(series).columns[series.name].cells, series.index), same)
+
+
+def cells_at(cells: Column, index: pd.Index) -> Column:
+    return cells.slice(index.start, len(index)) if _is_stretch(index) else cells.take(to_arrow(index.to_series()))
+
+
+def _is_stretch(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and index.step == 1
+
+
+def unchanged(series: pd.Series) -> np.ndarray | None:
+    """Which cells still hold the value that was read. None if the column is not the file's."""
     written, index = origin_of(series).columns.get(series.name), series.index
     if written is None or index.dtype.kind != "i" or not len(index) or series.dtype != written.values.dtype:
         return None
     if index.min() < 0 or index.max() >= len(written.values):
         return None
-    if isinstance(index, pd.RangeIndex) and index.step == 1:
-        cells, values = written.cells.slice(index.start, len(index)), written.values.array[index.start : index.stop]
-    else:
-        cells, values = written.cells.take(to_arrow(index.to_series())), written.values.array.take(index.to_numpy())
+    values = written.values.array[slice(index.start, index.stop) if _is_stretch(index) else index.to_numpy()]
     if series.dtype == object:  # Lists and the like cannot be compared as arrays, but they can be the same objects.
-        return cells, np.fromiter((a is b for a, b in zip(series.array, values, strict=True)), bool, len(index))
+        return np.fromiter((a is b for a, b in zip(series.array, values, strict=True)), bool, len(index))
     same = pd.array(series.array == values, "boolean").to_numpy(bool, na_value=False)
-    return cells, same | (series.array.isna() & values.isna())
+    return same | (series.array.isna() & values.isna())
 
 
 def has_offsets(cells: Column, values: Column) -> bool:

@@ -91,6 +91,7 @@ def read_table(
         is_text=cells.sep is not None,
         decimal="," if "," in marks and cells.sep not in (",", None) else ".",
         needs_bom=cells.needs_bom,
+        lines=cells.lines if cells.sep == "," else None,
     )
     for name, (written, problem), spelled in zip(names, typed, cells.spellings or cells.columns, strict=True):
         if problem:
@@ -138,7 +139,7 @@ def _join(parts: list[Cells], sources: list[Any]) -> Cells:
         except ValueError as error:
             raise ValueError(f"{_label(source)} does not have the columns of {_label(sources[0])}. {error}") from None
         ordered.append([(part.spellings or part.columns)[position].slice() for position in positions])
-    first.spellings = None
+    first.spellings = first.lines = None
     first.columns = [join_columns(list(pieces)) for pieces in zip(*ordered, strict=True)]
     first.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     return first
