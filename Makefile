@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNEL_TESTS := tests/test_compute.py tests/test_search.py tests/test_dbscan.py tests/test_kmeans.py tests/test_svm.py \
 	tests/test_recommenders.py tests/test_lstm.py
-NO_NEW_KERNELS := runtime.py cli.py learning.py recommending.py forecast.py report.py docs.py
+NO_NEW_KERNELS := runtime.py cli.py learning.py recommending.py forecast.py report.py docs.py distributed.py scheduler.py
 
-.PHONY: demo test test-kernels test-bounds test-128 test-256 lint bench quality
+.PHONY: demo test test-kernels test-bounds test-128 test-256 lint bench sweep quality
 
 demo: .venv/installed
 	$(BIN)/nearfield outliers examples/wine.csv --method lof -o scored.csv --report scored.html
@@ -33,7 +33,12 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv-peers/installed
+	.venv-peers/bin/python -m compileall -q src
 	.venv-peers/bin/python benchmarks/run.py $(ONLY)
+
+sweep: .venv-peers/installed
+	.venv-peers/bin/python -m compileall -q src
+	.venv-peers/bin/python benchmarks/sweep.py $(ONLY)
 
 quality: .venv/installed
 	$(BIN)/python benchmarks/quality.py

@@ -18,6 +18,10 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 os.environ.pop("OPENBLAS_CORETYPE", None)
 if Path("/proc/cpuinfo").exists() and "avx512f" in Path("/proc/cpuinfo").read_text():
     os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
+if os.environ.get("AVX2_ONLY"):  # As on a CPU without AVX-512.
+    os.environ.update(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx,+avx2,+fma", OPENBLAS_CORETYPE="Haswell")
+    os.environ.update(FAISS_OPT_LEVEL="AVX2", FAISS_SIMD_LEVEL="AVX2", MKL_ENABLE_INSTRUCTIONS="AVX2")
+    os.environ.update(NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR")
 
 import cluster_cases
 import decision_cases

@@ -60,7 +60,7 @@ class Quantiser:
         part, word, per_word = (np.int8, np.uint32, 4) if self.is_coarse else (np.int16, np.int32, 2)
         integers, floats = np.zeros((count, round_up(columns, per_word)), part), np.zeros((3, count), np.float32)
         floats[1, len(rows) :] = np.nan
-        result = Quantised(integers.view(word), *floats, np.zeros(count * self.is_coarse, np.int32))
+        result = Quantised._make([integers.view(word), *floats, np.zeros(count * self.is_coarse, np.int32)])
         scratch = np.zeros(round_up(columns, _LANES))
         _quantise(rows, self.centre, self.scale, self._usual_error, scratch, integers, result)
         return result
@@ -69,7 +69,7 @@ class Quantiser:
         """The same with its `words` as panels, for the tile's first operand."""
         padded, example = round_up(len(rows), LANES), self(rows[:0], 1)
         words = aligned((padded // LANES, example.words.shape[1], LANES), example.words.dtype)
-        result = Quantised(words, *np.empty((3, padded), np.float32), example.offsets)
+        result = Quantised._make([words, *np.empty((3, padded), np.float32), example.offsets])
 
         def pack(span: slice) -> None:
             part, own = self(rows[span], LANES), slice(span.start, round_up(span.stop, LANES))

@@ -26,7 +26,8 @@ def validate_rows(model: Any, X: Any, reset: bool) -> Rows:
 
 def plain_rows(model: Any, X: Any, reset: bool) -> Array | None:
     """An array or frame of numbers with nothing to object to. scikit-learn's checks take longer than a small search."""
-    known, names = getattr(model, "feature_names_in_", None), None
+    known: Any = getattr(model, "feature_names_in_", None)
+    names: Any = None
     if type(X) is pd.DataFrame and X.columns.dtype == "str" and X.columns.is_unique and not X.columns.hasnans:
         if not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(X.dtypes.tolist())):
             return None
