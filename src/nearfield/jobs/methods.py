@@ -55,11 +55,7 @@ class Tuner:
         found = []
         with stage("Comparing methods") as advance:
             for method in methods:
-                found.append(
-                    self._network(min(_FIRST_CENTRES, len(self._X)))
-                    if method == "rbf"
-                    else getattr(self, f"_{method}")()
-                )
+                found.append(self._tune(method))
                 advance(len(found) / (len(methods) + 1))
             found.sort(key=lambda tuned: tuned.loss)
             if found[0].method == "rbf":  # Larger networks are slow to tune, so only a winner gets the chance.
@@ -68,6 +64,11 @@ class Tuner:
                     found[0], self._network("auto" if most >= MOST_CENTRES else most), key=lambda tuned: tuned.loss
                 )
         return found
+
+    def _tune(self, method: str) -> Tuned:
+        if method == "rbf":
+            return self._network(min(_FIRST_CENTRES, len(self._X)))
+        return self._svm() if method == "svm" else self._knn()
 
     def _losses(self, model: Any) -> tuple[float, float]:
         """The held-out loss, and a smoother version of it where there is one."""
