@@ -83,9 +83,15 @@ def _find_roles(frame: pd.DataFrame, given: dict[str, Any], notes: list[str]) ->
     absent = {role for role in ("value", "time") if given[role] == "none" and "none" not in frame.columns}
     found = {role: None if role in absent else column_named(frame, name) for role, name in given.items()}
 
+    def is_open(role: str) -> bool:
+        return found[role] is None and role not in absent
+
+    def free() -> list[Any]:
+        return [name for name in frame.columns if name not in found.values()]
+
     def settle(role: str, guess: Any) -> None:
-        if found[role] is None and role not in absent:
-            found[role] = guess([name for name in frame.columns if name not in found.values()], f"--{role}-column")
+        if is_open(role):
+            found[role] = guess(free(), f"--{role}-column")
 
     settle("user", lambda names, option: column_like(names, _USERS, option, _ID_ENDINGS))
     settle("item", lambda names, option: column_like(names, ITEMS, option, _ID_ENDINGS))
@@ -106,8 +112,7 @@ def _find_roles(frame: pd.DataFrame, given: dict[str, Any], notes: list[str]) ->
         notes.append("The names do not show both the user and the item, so the columns' order decided.")
     if not has_header(frame) or frame.shape[1] - (found["time"] is not None) == 3:
         settle("value", lambda names, _: next(iter(_numbers(frame, names[:1])), None))
-    unused = _numbers(frame, [name for name in frame.columns if name not in found.values()])
-    if unused and found["value"] is None and "value" not in absent:
+    if is_open("value") and (unused := _numbers(frame, free())):
         notes.append(f"No column was taken for the values. If one of {listing(unused)} holds them, use --value-column.")
     taken = [name for name in found.values() if name is not None]
     if len(set(taken)) < len(taken):
@@ -142,13 +147,14 @@ def kind_of(values: Array | None, name: str | None) -> tuple[str, str]:
     """Whether the values are ratings or counts, and why."""
     if values is None:
         return "counts", "there is no column of values"
-    distinct, sizes = np.unique(values[:: 1 + len(values) // 200_000], return_counts=True)
+    sample = values[:: 1 + len(values) // 200_000]
+    distinct, sizes = np.unique(sample, return_counts=True)
     if len(distinct) == 1 or set(distinct) == {0, 1}:
         return "counts", "the values only say whether something happened"
     words = {word.removesuffix("s") for word in words_of(name or "")}
     if words & (_RATINGS | _COUNTS):
         return "counts" if words & _COUNTS else "ratings", f"the column is named {name!r}"
-    low, middle, high = distinct[0], np.median(values[:: 1 + len(values) // 200_000]), distinct[-1]
+    low, middle, high = distinct[0], np.median(sample), distinct[-1]
     if low >= 0 and high - middle > 3 * (middle - low) and (len(distinct) > 10 or (np.diff(sizes[:3]) < 0).all()):
         return "counts", f"most values are small and a few are large, up to {high:g}"
     return "ratings", f"the values spread over a scale from {low:g} to {high:g}"

@@ -105,14 +105,14 @@ def _matrix(frame: pd.DataFrame) -> Any:
             else len(frame) == frame.shape[1] + 1 and (np.diff(pd.to_numeric(top, errors="coerce")) == 1).all()
         )
         if is_header and names.is_unique:
-            return _numbers(
-                frame.iloc[1:, int(has_corner) :], _labels(names.infer_objects()), _labels(names.infer_objects())
-            )
+            states = _labels(names.infer_objects())
+            return _numbers(frame.iloc[1:, int(has_corner) :], states, states)
     if frame.shape[1] == len(frame) + 1 and (has_header(frame) or first.dtype.kind not in "iuf"):
         rows = _labels(first)
         return _numbers(frame.iloc[:, 1:], rows, _labels(frame.columns[1:].to_series()) if has_header(frame) else rows)
     if has_header(frame) and frame.shape[1] == len(frame):
-        return _numbers(frame, _labels(frame.columns.to_series()), _labels(frame.columns.to_series()))
+        states = _labels(frame.columns.to_series())
+        return _numbers(frame, states, states)
     return _numbers(frame, None, None).to_numpy()
 
 
