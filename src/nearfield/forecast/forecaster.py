@@ -185,10 +185,14 @@ class LSTMForecaster(BaseEstimator):
             `unique_id`, `ds`, `forecast`, `lo_80`, `hi_80`, `lo_95` and `hi_95`, in the order of the input's series.
         """
         check_is_fitted(self, "season_")
-        collection, horizon = self._collection, self._layout.horizon
-        if history is not None:
-            collection = read_series(as_long(history), self._columns, collection.calendar)
-        series = self._prepared(collection)
+        return self._predict(self._collection if history is None else self._read_history(history), future)
+
+    def _read_history(self, history: Any) -> Collection:
+        """With the training data's columns, and on its calendar."""
+        return read_series(as_long(history), self._columns, self._collection.calendar)
+
+    def _predict(self, collection: Collection, future: Any = None) -> pd.DataFrame:
+        series, horizon = self._prepared(collection), self._layout.horizon
         if self._layout.known:
             series = with_future(collection, series, future, self._columns[self._layout.past :], horizon)
         slots = np.array([own.slots[own.length - 1] for own in series])[:, None] + np.arange(1, horizon + 1)

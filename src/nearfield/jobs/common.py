@@ -25,6 +25,11 @@ _UNSCALED = {*_PLACES, *BOOLEAN, "cosine", "correlation", "braycurtis", "canberr
 Names = Sequence[str] | None
 
 
+def as_names(given: Names) -> list[str]:
+    """A caller may give one name without a list."""
+    return [given] if isinstance(given, str) else list(given or ())
+
+
 def get_frame(table: Any) -> pd.DataFrame:
     """A job takes a frame, an array, or the path of a file."""
     first = table[0] if isinstance(table, list | tuple) and table else table

@@ -8,9 +8,10 @@ import pandas as pd
 from nearfield.checks import check_count
 from nearfield.forecast.backtesting import TooShort, scores
 from nearfield.forecast.forecaster import LSTMForecaster
-from nearfield.forecast.series import Collection, read_series
-from nearfield.jobs.common import HIGHLIGHTS, Names, get_frame, summarise
+from nearfield.forecast.series import Collection
+from nearfield.jobs.common import HIGHLIGHTS, Names, as_names, get_frame, summarise
 from nearfield.jobs.result import Result
+from nearfield.jobs.roles import describe_roles
 from nearfield.jobs.timelines import ROLES, Timelines, read_timelines
 from nearfield.tables.cells import counted, listing
 
@@ -38,7 +39,7 @@ def forecast(
     The arguments are the options of `nearfield forecast`.
     """
     frame, notes = get_frame(table), list[str]()
-    past, known = ([names] if isinstance(names, str) else list(names or ()) for names in (past, known))
+    past, known = as_names(past), as_names(known)
     given: dict[str, Any] = dict(zip(ROLES, (time_column, target, series_column), strict=True))
     found = read_timelines(frame, given | {"wide": wide}, past + known, notes)
     settings = ("auto" if value is None else value for value in (lookback, season))
@@ -138,16 +139,16 @@ def _findings(facts: dict[str, Any]) -> list[str]:
     )
     if 0 < facts["trust"] < 1:
         lines.append(f"The forecast is {facts['trust']:.0%} the network's, and the rest {facts['fallback']}.")
-    roles = [f"{role} {facts[f'{role}_column']!r}" for role in ROLES if facts[f"{role}_column"]]
-    return lines + [f"Columns: {', '.join(roles)}."] * bool(roles)
+    return lines + describe_roles(facts, ROLES)
 
 
 def apply_forecaster(model: LSTMForecaster, frame: pd.DataFrame) -> Result:
     """Forecast from fresh history, with the columns that the model was fitted on."""
     notes = list[str]()
     found = read_timelines(frame, model._roles, model._columns, notes)
-    table = _named(model.predict(found.frame), found)
-    headline = f"Forecast {found.frame['unique_id'].nunique():,} series {counted(model._layout.horizon, 'step')} ahead."
-    evidence = {"like": "forecast", "collection": read_series(found.frame, [], model._collection.calendar)}
+    collection = model._read_history(found.frame)
+    table = _named(model._predict(collection), found)
+    headline = f"Forecast {len(collection.ids):,} series {counted(model._layout.horizon, 'step')} ahead."
+    evidence = {"like": "forecast", "collection": collection}
     summary = summarise("predict", headline, frame, None, notes, method="LSTMForecaster")
     return Result(table, summary, model, _first(table), evidence)

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from nearfield.checks import check_choice
 from nearfield.compute.arrays import Array, frozen
 from nearfield.jobs import relevance, scores
-from nearfield.jobs.common import HIGHLIGHTS, Names, get_frame, numbered, renamings, summarise
+from nearfield.jobs.common import HIGHLIGHTS, Names, as_names, get_frame, numbered, renamings, summarise
 from nearfield.jobs.methods import METHODS, Tuned, Tuner, affordable, tuning_rows
 from nearfield.jobs.predicting import answers_of
 from nearfield.jobs.result import Result
@@ -144,7 +144,7 @@ def new_encoder(
 ) -> TableEncoder:
     if frame.shape[1] == 1:
         raise ValueError(f"The table has no column but {target!r} to predict it from.")
-    left_out = [exclude] if isinstance(exclude, str) else list(exclude or [])
+    left_out = as_names(exclude)
     earlier = [str(name) for name in frame.columns if _ANSWER.fullmatch(str(name)) and str(name) != target]
     if columns is None and any(name.startswith("prediction") for name in earlier):
         notes.append(

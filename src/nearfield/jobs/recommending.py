@@ -11,7 +11,7 @@ from nearfield.jobs.common import HIGHLIGHTS, get_frame, numbered, renamings, su
 from nearfield.jobs.interactions import Interactions, kind_of, read_interactions
 from nearfield.jobs.rankers import METHODS, TOP, Contest
 from nearfield.jobs.result import Result
-from nearfield.jobs.roles import clean_ids, has_header
+from nearfield.jobs.roles import clean_ids, describe_roles, has_header
 from nearfield.jobs.titles import like_known, read_titles
 from nearfield.recommend.history import History, check_counts, read_history
 from nearfield.tables.cells import amount, counted, listing
@@ -153,13 +153,10 @@ def _findings(facts: dict[str, Any], reason: str) -> list[str]:
     sizes = (
         f"{facts['interactions']:,} pairs of {counted(facts['users'], 'user')} and {counted(facts['items'], 'item')}"
     )
-    roles = [
-        f"{role} {facts[f'{role}_column']!r}" for role in ("user", "item", "value", "time") if facts[f"{role}_column"]
-    ]
     return [
         *lines,
         f"{sizes}, taken as {facts['kind']} since {reason}.",
-        *[f"Columns: {', '.join(roles)}."] * bool(roles),
+        *describe_roles(facts, ("user", "item", "value", "time")),
     ]
 
 

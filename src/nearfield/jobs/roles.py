@@ -42,6 +42,12 @@ def _fits(own: list[str], words: Collection[str], ending: str) -> bool:
     return bool(known) and known[0] and " ".join(own[1:]) == ending
 
 
+def describe_roles(facts: dict[str, Any], roles: Sequence[str]) -> list[str]:
+    """A line that names each role's column, or no line if no role has one."""
+    named = [f"{role} {name!r}" for role in roles if (name := facts[f"{role}_column"])]
+    return [f"Columns: {', '.join(named)}."] if named else []
+
+
 def has_header(frame: pd.DataFrame) -> bool:
     return list(map(str, frame.columns)) not in ([str(i + first) for i in range(frame.shape[1])] for first in (0, 1))
 
