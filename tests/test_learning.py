@@ -133,4 +133,4 @@ def test_which_spellings_are_classes():
         return len(jobs.classify(frame, "y", method="knn", **options).model.classes_)
 
     assert [classes(["AA", "Aa", "aa"]), classes(["No", "no", "yes"]), classes(["Spam", "ham", "spam"])] == [3, 2, 2]
-    assert classes(["Spam", "ham", "spam"], categorical=["y"]) == 3
+    assert classes(["Spam", "ham", "spam"], categorical=["y"]) == classes(["Spam", "ham", "spam"], categorical="y") == 3

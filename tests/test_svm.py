@@ -169,3 +169,10 @@ def test_progress_rises_and_an_interrupt_stops_the_fit(capsys):
         SVR().fit(X, y)
     SVC(verbose=True).fit(X, y)
     assert "100%" in capsys.readouterr().err
+
+
+def test_far_rows_at_regular_intervals_do_not_move_the_origin():
+    X = np.random.default_rng(0).normal(size=(8192, 2))
+    y, is_near = X[:, 0] * X[:, 1] > 0, np.arange(len(X)) % 8 > 0
+    X[~is_near, 0] = 1e20
+    assert SVC(gamma=1.0).fit(X, y).score(X[is_near], y[is_near]) > 0.98

@@ -2,25 +2,29 @@
 
 import gc
 import sys
+import threading
 from importlib import import_module
 from types import ModuleType
 from typing import Any
+
+_swapping = threading.Lock()
 
 
 class _Postponed(ModuleType):
     """Stands in for a module until something is taken from it."""
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") and name != "__path__":
+        if name.startswith("__") and name not in ("__all__", "__path__"):
             raise AttributeError(name)
-        if sys.modules.get(self.__name__) is self:
-            del sys.modules[self.__name__]
+        with _swapping:
+            if sys.modules.get(self.__name__) is self:
+                del sys.modules[self.__name__]
         return getattr(import_module(self.__name__), name)
 
 
 def start_quickly() -> None:
     # Imports make half a million objects and no garbage, which Python would look through again and again.
     gc.set_threshold(500_000)
-    # scikit-learn's base imports these, for functions that nearfield does not call.
+    # scikit-learn's base imports these, which few commands use.
     for name in ("scipy.stats", "scipy.optimize"):
         sys.modules.setdefault(name, _Postponed(name))

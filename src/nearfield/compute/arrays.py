@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
-_PLACES = (np.arange(81) * 2 + 1) * 512 // 81  # In 1024ths of the rows.
+# One share of the rows in each 81st, at no regular step, which rows that come at intervals could match.
+_PLACES = (np.arange(81) + np.sqrt(np.arange(2, 83) * np.pi) * 1000 % 1) / 81
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -49,7 +50,7 @@ def sample_rows(count: int, size: int, seed: int = 0) -> Array:
 
 def spread_rows(count: int) -> Array:
     """81 row numbers from all over. Of fewer rows, some come twice."""
-    return _PLACES * count >> 10
+    return (_PLACES * count).astype(np.int64)
 
 
 def middle_of(rows: Any) -> Array:

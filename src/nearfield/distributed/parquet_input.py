@@ -17,13 +17,14 @@ import pyarrow.parquet as pq
 from nearfield.compute.arrays import spans
 from nearfield.distributed.parts import Parts
 from nearfield.distributed.tasks import each, memory
-from nearfield.tables.cells import blanked, is_text, listing, marked, without_extension
+from nearfield.tables.cells import blanked, is_text, marked, without_extension
 from nearfield.tables.frames import to_series
 from nearfield.tables.headings import unique_names
 from nearfield.tables.infer import without_markers
 from nearfield.tables.limits import check_shape
 from nearfield.tables.origin import KEY, Origin
 from nearfield.tables.values import is_number
+from nearfield.text import listing
 
 _LARGEST_PARTITION = 2**27
 _MEMORY_SHARE = 1 / 32  # Of a thread's memory, for one partition.

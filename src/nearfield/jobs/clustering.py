@@ -26,8 +26,8 @@ from nearfield.jobs.result import Result
 from nearfield.jobs.wording import cluster_profiles, locate_clusters
 from nearfield.search.index import Index
 from nearfield.search.metrics import resolve
-from nearfield.tables.cells import counted
 from nearfield.tables.frames import with_answers
+from nearfield.text import counted
 
 _KILOMETRES = {"km": 1.0, "m": 0.001, "mi": 1.609344, "ft": 0.0003048}
 _SHOWN, _PROFILED = 12, 200

@@ -13,8 +13,8 @@ from nearfield.reinforce.dynamics import NO_ACTION
 from nearfield.reinforce.mdp import MDP
 from nearfield.reinforce.qlearning import QLearning
 from nearfield.reinforce.sources import column_roles
-from nearfield.tables.cells import amount, counted, listing
 from nearfield.tables.frames import with_answers
+from nearfield.text import amount, counted, listing
 
 _ROLLOUTS, _ROLLOUT_STEPS = 100, 50_000
 _SHOWN_STEPS, _SHOWN_ROUTES = 16, 6

@@ -13,7 +13,7 @@ from nearfield.jobs.common import HIGHLIGHTS, Names, as_names, get_frame, summar
 from nearfield.jobs.result import Result
 from nearfield.jobs.roles import describe_roles
 from nearfield.jobs.timelines import ROLES, Timelines, read_timelines
-from nearfield.tables.cells import counted, listing
+from nearfield.text import counted, listing
 
 _USUAL_HORIZON = 12
 _LONG_GAP = 10

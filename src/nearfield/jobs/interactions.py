@@ -9,10 +9,11 @@ import pandas as pd
 from nearfield.compute.arrays import Array
 from nearfield.jobs.grids import is_grid, read_grid
 from nearfield.jobs.roles import clean_ids, column_like, column_named, counts_rows, has_header, words_of
-from nearfield.tables.cells import counted, listing, to_arrow
+from nearfield.tables.cells import to_arrow
 from nearfield.tables.headings import loose
 from nearfield.tables.origin import origin_of
 from nearfield.tables.values import as_numbers, as_times, is_number, is_time, typed
+from nearfield.text import counted, listing
 
 _USERS = {"user", "username", "uid", "customer", "client", "member", "visitor", "reviewer", "person"}
 _USERS |= {"buyer", "listener", "reader", "viewer", "player", "student", "shopper"}

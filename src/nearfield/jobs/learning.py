@@ -18,11 +18,11 @@ from nearfield.jobs.predicting import answers_of
 from nearfield.jobs.result import Result
 from nearfield.jobs.target import Target, class_target, number_target
 from nearfield.search.duplicates import group_rows
-from nearfield.tables.cells import amount, counted, listing
 from nearfield.tables.encoder import TableEncoder
 from nearfield.tables.frames import with_answers
 from nearfield.tables.headings import find_columns, loose
 from nearfield.tables.origin import origin_of
+from nearfield.text import amount, counted, listing
 from nearfield.tuning import held_out_folds, others
 
 _MOST_HELD_OUT = 50_000
@@ -93,13 +93,13 @@ def _learn(
     model, facts, evidence = learn(Table(frame, known), encoder, test, method, scale, seed, threads, notes)
     shown = frame if test is None else test
     answers, names = with_answers(shown, answers_of(model[-1], model[:-1].transform(shown)))
-    return replace(describe(job, frame, answers, test is not None, names, model, facts, notes), evidence=evidence)
+    return replace(describe(job, frame, answers, shown is not frame, names, model, facts, notes), evidence=evidence)
 
 
 def read_target(job: str, series: pd.Series, categorical: Names, notes: list[str]) -> Target:
     if job == "regress":
         return number_target(series)
-    return class_target(series, loose(series.name) in map(loose, categorical or ()), notes)
+    return class_target(series, loose(series.name) in map(loose, as_names(categorical)), notes)
 
 
 def learn(

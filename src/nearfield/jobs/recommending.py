@@ -14,9 +14,9 @@ from nearfield.jobs.result import Result
 from nearfield.jobs.roles import clean_ids, describe_roles, has_header
 from nearfield.jobs.titles import like_known, read_titles
 from nearfield.recommend.history import History, check_counts, read_history
-from nearfield.tables.cells import amount, counted, listing
 from nearfield.tables.frames import with_answers
 from nearfield.tables.headings import find_columns
+from nearfield.text import amount, counted, listing
 
 _HOW = {
     "implicit": "what similar users chose (ImplicitALS)",

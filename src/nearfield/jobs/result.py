@@ -25,7 +25,7 @@ class Result:
         The few rows of the answer that are worth showing first.
     """
 
-    table: Any
+    table: Any  # Behind --scheduler, what writes the partitions.
     summary: dict[str, Any]
     fitted: Any = field(repr=False)  # The model, or the encoder and the model as a list.
     highlights: pd.DataFrame

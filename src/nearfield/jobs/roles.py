@@ -9,9 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearfield.tables.cells import describe_cells, listing, to_arrow, to_text
+from nearfield.tables.cells import describe_cells, to_arrow, to_text
 from nearfield.tables.headings import find_columns
 from nearfield.tables.values import as_words, spelled_words
+from nearfield.text import listing
 
 
 def words_of(name: Any) -> list[str]:

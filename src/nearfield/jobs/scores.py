@@ -8,7 +8,7 @@ import pandas as pd
 
 from nearfield.compute.arrays import Array
 from nearfield.jobs.common import HIGHLIGHTS
-from nearfield.tables.cells import amount
+from nearfield.text import amount
 
 _Z = 1.96
 

@@ -8,11 +8,12 @@ import pandas as pd
 
 from nearfield.compute.arrays import Array
 from nearfield.rbf.svc import MOST_CLASSES
-from nearfield.tables.cells import counted, listing, to_arrow
+from nearfield.tables.cells import to_arrow
 from nearfield.tables.origin import origin_of
 from nearfield.tables.planning import Planner
 from nearfield.tables.uses import Category, Number
 from nearfield.tables.values import as_words, is_number, typed
+from nearfield.text import counted, listing
 
 UNSEEN = -1
 _ANSWERS = "no", "ok"  # Short, but words and not codes.

@@ -7,9 +7,10 @@ import pandas as pd
 
 from nearfield.jobs.roles import clean_ids, column_like, column_named, counts_rows, has_header, words_of
 from nearfield.jobs.times import MONTHS, date_parts, from_parts, read_times, seems_dates, spelled_times
-from nearfield.tables.cells import listing, to_arrow
+from nearfield.tables.cells import to_arrow
 from nearfield.tables.origin import origin_of
 from nearfield.tables.values import as_matrix, as_numbers, is_number, typed
+from nearfield.text import listing
 
 _TIMES = {"ds", "date", "datetime", "timestamp", "time", "period", "month", "quarter", "week", "day", "hour", "year"}
 _TIMES |= {"t", "step"}

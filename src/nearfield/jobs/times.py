@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from nearfield.jobs.roles import words_of
-from nearfield.tables.cells import counted, describe_cells, listing, to_arrow, to_text
+from nearfield.tables.cells import describe_cells, to_arrow, to_text
 from nearfield.tables.origin import as_written, has_offsets
 from nearfield.tables.values import is_number, is_time, spelled_words, typed
+from nearfield.text import counted, listing
 
 MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr) if number}
 _CLOCK = r"(?i)\d{1,2}:\d\d(:\d\d)?( ?[ap]m)?"

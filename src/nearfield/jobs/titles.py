@@ -6,9 +6,10 @@ import pandas as pd
 
 from nearfield.jobs.interactions import ITEMS
 from nearfield.jobs.roles import column_like, words_of
-from nearfield.tables.cells import counted, listing, to_arrow
+from nearfield.tables.cells import to_arrow
 from nearfield.tables.headings import loose
 from nearfield.tables.values import as_words
+from nearfield.text import counted, listing
 
 _TITLES = "title", "name", "description"
 

@@ -247,7 +247,7 @@ def _add_sums(
             count = _fill(panels, panel, terms, at, centres, own, first, form, block)
             for output in range(len(weights)):
                 total = splat(0.0, load_wide(block, 0))
-                for row in range(count):
+                for row in range(count):  # The `max` tells the compiler that no index is negative.
                     total = fma(load_wide(block, row * lanes), weights[output, max(first, 0) + row], total)
                 place = slots[output] * out.shape[1] + at
                 store(out, place, load_like(out, place, total) + to_float64(total))

@@ -10,9 +10,10 @@ from nearfield.compute.arrays import Array
 from nearfield.ids import as_ids, number_ids
 from nearfield.reinforce.environments import make_environment
 from nearfield.reinforce.labels import find_labels
-from nearfield.tables.cells import listing, to_arrow, to_text
+from nearfield.tables.cells import to_arrow, to_text
 from nearfield.tables.frames import as_frame, is_frame
 from nearfield.tables.values import as_numbers, spelled_words
+from nearfield.text import listing
 
 # Each column's usual names, without case, spaces or underscores.
 COLUMNS = {

@@ -9,8 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from nearfield.compute.arrays import Array
-from nearfield.tables.cells import shorten
-from nearfield.text import printable
+from nearfield.text import printable, shorten
 
 BLUE, RED, GREY, INK = "#2b6cb0", "#d1495b", "#a7b0bd", "#1f2933"
 PALETTE = [BLUE, "#e69f00", "#009e73", RED, "#8e6bbf", "#56b4e9", "#a6761d", "#cc79a7", "#6b8e23", "#17a2a2"]

@@ -10,8 +10,7 @@ from plotly.offline import get_plotlyjs
 
 import nearfield
 from nearfield.report.charts import Table
-from nearfield.tables.cells import shorten
-from nearfield.text import printable
+from nearfield.text import printable, shorten
 
 _MODULES = {
     "outliers": "rows",

@@ -1,6 +1,6 @@
 """A table as a file holds it, and small operations on columns of text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from nearfield.text import shorten
 
 Column = Any  # An Arrow array, chunked or not.
 
@@ -118,20 +120,3 @@ def describe_cells(text: Column, where: Any) -> str:
     rows = np.flatnonzero(np.asarray(where))
     named = [f"{shorten(text[row].as_py())!r} in data row {row + 1:,}" for row in rows[:5]]
     return ", ".join(named) + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
-
-
-def shorten(text: str, length: int = 40) -> str:
-    return text if len(text) <= length else text[: length - 3] + "..."
-
-
-def amount(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listing(names: Sequence[Any], most: int = 12) -> str:
-    shown = ", ".join(repr(shorten(str(name))) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

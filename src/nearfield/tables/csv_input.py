@@ -17,9 +17,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from nearfield.compute.threads import thread_count
-from nearfield.tables.cells import Cells, Column, counted
+from nearfield.tables.cells import Cells, Column
 from nearfield.tables.layout import SAMPLE_ROWS, Layout, filled, find_layout, is_value
 from nearfield.tables.options import ReadOptions
+from nearfield.text import counted
 
 Data = bytes | mmap.mmap
 

@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from nearfield.checks import State, check_choice, check_count
 from nearfield.compute.arrays import Array, spans
 from nearfield.compute.threads import run, thread_count
-from nearfield.tables.cells import listing
 from nearfield.tables.frames import as_frame, is_frame
 from nearfield.tables.headings import find_columns
 from nearfield.tables.origin import origin_of
 from nearfield.tables.planning import Planner
 from nearfield.tables.uses import IDENTIFIER, KINDS, LeftOut, Use
+from nearfield.text import listing
 
 _BLOCK_CELLS = 2**17
 

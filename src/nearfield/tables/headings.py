@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from nearfield.tables.cells import listing
+from nearfield.text import listing
 
 
 def loose(name: Any) -> str:

@@ -16,10 +16,10 @@ from nearfield.tables.cells import (
     marked,
     matches,
     sample,
-    shorten,
 )
 from nearfield.tables.dates import Dates, find_dates, fits_format, parse_dates
 from nearfield.tables.numbers import ANY_NUMBER, are_codes, plain_numbers, written_numbers
+from nearfield.text import shorten
 
 _FEW_STRAYS = 0.1  # As a share of the filled cells,
 _FEW_WORDS = 5  # or as different words.

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from nearfield.tables.cells import MARKERS, NUMBER_MARKERS, counted, listing, shorten
+from nearfield.tables.cells import MARKERS, NUMBER_MARKERS
 from nearfield.tables.limits import check_shape
 from nearfield.tables.numbers import ANY_NUMBER
 from nearfield.tables.options import ReadOptions
+from nearfield.text import counted, listing, shorten
 
 SAMPLE_ROWS = 100
 _MOST_TITLES = 30

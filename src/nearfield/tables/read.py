@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nearfield.compute.threads import run, thread_count
-from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text, listing, matches, shorten
+from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text, matches
 from nearfield.tables.formats import read_cells
 from nearfield.tables.frames import to_series
 from nearfield.tables.headings import find_columns, unique_names
@@ -18,6 +18,7 @@ from nearfield.tables.numbers import EITHER, decimal_mark
 from nearfield.tables.options import ReadOptions
 from nearfield.tables.origin import KEY, Origin, Written
 from nearfield.tables.structured import join_columns
+from nearfield.text import listing, shorten
 
 
 class ColumnWarning(UserWarning):

@@ -11,8 +11,9 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from nearfield.tables.cells import Cells, Column, listing, to_text, without_extension
+from nearfield.tables.cells import Cells, Column, to_text, without_extension
 from nearfield.tables.limits import MAX_SHEET_CELLS, check_bytes, check_shape
+from nearfield.text import listing
 
 _BATCH_ROWS = 2**14
 

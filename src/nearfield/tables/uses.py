@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearfield.compute.arrays import Array
-from nearfield.tables.cells import MARKERS, amount, counted, folded, is_text, marked, to_arrow
+from nearfield.tables.cells import MARKERS, folded, is_text, marked, to_arrow
 from nearfield.tables.values import as_numbers, as_times, as_words, is_time, spelled_words, with_decimal_commas
+from nearfield.text import amount, counted
 
 IDENTIFIER = "identifier"
 

@@ -46,7 +46,7 @@ def write_table(table: Any, path: FilePath | BinaryIO, *, n_jobs: int | None = N
     check_output(path, origin_of(frame).paths)
     with atomic_output(path) as file:
         if kind == "parquet":
-            _write_parquet(frame, file)
+            write_parquet(_stored(frame), file)
         elif kind == "xlsx":
             from nearfield.tables.xlsx_output import write_sheet
 
@@ -77,9 +77,8 @@ def write_parquet(table: pa.Table, file: BinaryIO) -> None:
     pyarrow.parquet.write_table(table, file, use_dictionary=repetitive)
 
 
-def _write_parquet(frame: pd.DataFrame, file: BinaryIO) -> None:
-    columns = [stored_values(series) for _, series in frame.items()]
-    write_parquet(pa.table(columns, [str(name) for name in frame.columns]), file)
+def _stored(frame: pd.DataFrame) -> pa.Table:
+    return pa.table([stored_values(series) for _, series in frame.items()], [str(name) for name in frame.columns])
 
 
 def _write_json_lines(frame: pd.DataFrame, file: BinaryIO) -> None:

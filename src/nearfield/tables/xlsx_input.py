@@ -9,11 +9,12 @@ from typing import Any
 import pyarrow as pa
 import python_calamine
 
-from nearfield.tables.cells import Cells, Column, listing
+from nearfield.tables.cells import Cells, Column
 from nearfield.tables.headings import loose
 from nearfield.tables.layout import SAMPLE_ROWS, find_layout
 from nearfield.tables.limits import MAX_SHEET_CELLS, check_shape
 from nearfield.tables.options import ReadOptions
+from nearfield.text import listing
 
 _COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,9})[0-9]""")
 _ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,12})["']""")
