@@ -184,6 +184,13 @@ def _splits(rows: Assignment, centres: Array) -> tuple[Array, Array]:
     return gains, centres[:, None] + offsets
 
 
+def totals_of(X: Array, labels: Array, k: int, origin: Array) -> tuple[Array, Array]:
+    """As `Assignment.totals`, for given labels. With no direction to cut in, each row is in the first half."""
+    sums, origins = np.zeros((k, 2, len(origin) + 1)), frozen(np.tile(origin, (k, 1)))
+    _sum_halves(X, np.ones(len(X)), labels, origins, np.zeros(origins.shape), sums)
+    return sums[:, 0, :-1], sums[:, 0, -1]
+
+
 @kernel
 def _sum_halves(X: Array, weights: Array, labels: Array, centres: Array, directions: Array, sums: Array) -> None:
     for row in range(len(X)):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfield.cluster.assignment import Assignment, Farthest
-from nearfield.cluster.centres import assigned
+from nearfield.cluster.centres import assigned, nearest_centres
 from nearfield.cluster.kmeans import LEAST_SAMPLE, KMeans, sample_size
-from nearfield.cluster.lloyd import seed_centres
+from nearfield.cluster.lloyd import seed_centres, totals_of
 from nearfield.compute.arrays import Array, frozen, middle_of, sample_rows
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
@@ -74,9 +74,8 @@ class _Assigned:
 
 
 def _summarise(centres: Array, origin: Array, X: Array) -> _Totals:
-    rows = assigned(frozen(X), centres, 1)
-    sums, weights = rows.totals()
-    return _Totals(sums + weights[:, None] * (rows.origin - origin), weights, rows.inertia())
+    labels, squares = nearest_centres(frozen(X), centres, 1)
+    return _Totals(*totals_of(frozen(X), labels, len(centres), origin), float(squares.sum()))
 
 
 def _add(parts: list[_Totals]) -> _Totals:
