@@ -10,6 +10,7 @@ import statistics
 import tempfile
 
 import run
+from sweep_cases import unlike
 
 LIBRARIES = ["run", "sklearn.neighbors", "sklearn.cluster", "sklearn.svm", "sklearnex.neighbors", "sklearnex.cluster"]
 LIBRARIES += ["sklearnex.svm", "nearfield.outliers.detector", "nearfield.rbf.network"]
@@ -37,6 +38,7 @@ def main():
         ratios.append(best.seconds / ours.seconds)
         losses += ours.seconds > best.seconds + 0.001
         verdict = "agree" if any(case.agree(ours.answer, peer.answer) for peer in timed) else "differ"
+        verdict = "-" if case.agree in (unlike, tuple.__eq__, int.__eq__) else verdict  # Those check only a size.
         times = f"{1000 * ours.seconds:.2f} | {best.name} | {1000 * best.seconds:.2f}"
         print(f"| {case.name} | {times} | {ratios[-1]:.2f} | {verdict} |", flush=True)
     print(f"\n{len(ratios)} cases, geometric mean {statistics.geometric_mean(ratios):.2f}, {losses} over 1 ms slower.")

@@ -1,5 +1,6 @@
 """`LocalOutlierFactor`, in three passes: k-distance, density and score. `outliers.density` has the definitions."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -124,7 +125,7 @@ class RemoteDensity(Remote):
         (linked,) = keep([one(lambda pairs: lowest_linked(np.hstack(pairs)), each(_pairs, cells, twins))])
         weights = each(lambda cell, found: _look_up(cell.ids, cell.weights, found[0]), cells, [linked] * count)
         mergers = keep([one(_weigh, linked, weights)]) * count
-        merged = layout.with_cells(keep(each(_merge, cells, mergers)))
+        merged = replace(layout, cells=keep(each(_merge, cells, mergers)))
         factors, locations = self._fit(merged)
         factors = keep(factors)
         led = each(lambda cell, own, merger: _look_up(cell.ids, own, merger.leaders), merged.cells, factors, mergers)

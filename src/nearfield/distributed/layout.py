@@ -5,7 +5,7 @@ same way as on one machine. Equal rows travel as one, so that no number of copie
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -54,16 +54,14 @@ class Layout:
     metric: BuiltIn
     cuts: Cuts
     cells: list[Task]
-    boxes: Array
-    sizes: Array
     homes: Array  # The part of space that each cell lies in. Many queries may take several cells in one part.
     source: Parts
     _receipts: list[Task]  # For each cell, the ids that it was sent, and which of its rows stands for each.
     _groups: list[Task]  # For each partition, which of the rows that it sent stands for each of its own.
 
-    def with_cells(self, cells: list[Task]) -> "Layout":
-        boxes, sizes = _gathered(each(partial(_extent, self.metric), cells))
-        return replace(self, cells=cells, boxes=boxes, sizes=sizes)
+    def __post_init__(self) -> None:
+        extents = fetch(each(partial(_extent, self.metric), self.cells))
+        self.boxes, self.sizes = (np.array(column) for column in zip(*extents, strict=True))
 
     def deliver(self, answers: list[Task], head: Array) -> Parts:
         """From an array for each cell to an entry for each row. `head` shows the form of one entry."""
@@ -74,10 +72,6 @@ class Layout:
 
 def _extent(metric: BuiltIn, cell: Cell) -> tuple[Array, int]:
     return box_of(metric.embed(cell.points)), len(cell.ids)
-
-
-def _gathered(extents: list[Task]) -> list[Array]:
-    return [np.array(column) for column in zip(*fetch(extents), strict=True)]
 
 
 def sample_of(points: Parts, k: int) -> tuple[Array, float]:
@@ -111,10 +105,9 @@ def _moved(points: Parts, metric: BuiltIn, cuts: Cuts, batches: Array, group: Gr
     inboxes = exchange(outboxes, int(batches.sum()))
     del outboxes  # Or the workers would hold the table twice.
     nothing = Cell(points.head[:0], np.empty(0, np.int64), np.empty(0, np.int64))
-    cells, receipts, extents = keep_apart(each(partial(_settle, metric, nothing, group), inboxes), 3)
+    cells, receipts = keep_apart(each(partial(_settle, nothing, group), inboxes), 2)
     del inboxes
-    (boxes, sizes), homes = _gathered(extents), np.repeat(np.arange(cuts.cells), batches)
-    return Layout(metric, cuts, cells, boxes, sizes, homes, points, receipts, groups)
+    return Layout(metric, cuts, cells, np.repeat(np.arange(cuts.cells), batches), points, receipts, groups)
 
 
 def _grouped(group: Grouping, cell: Cell) -> tuple[Cell, Array | None]:
@@ -140,10 +133,10 @@ def addressed(addresses: Array, letter_of: Callable[[Array], Any]) -> Mail:
     return Mail(used, [letter_of(order[stops[address] - counts[address] : stops[address]]) for address in used])
 
 
-def _settle(metric: BuiltIn, nothing: Cell, group: Grouping, inbox: list[Mail]) -> Any:
+def _settle(nothing: Cell, group: Grouping, inbox: list[Mail]) -> Any:
     received, _ = joined(sorted(letters_in(inbox), key=lambda letter: letter.ids[0]) or [nothing])
     cell, groups = _grouped(group, received)
-    return cell, (received.ids, groups), _extent(metric, cell)
+    return cell, (received.ids, groups)
 
 
 def _reply(starts: Array, answers: Array, receipt: tuple[Array, Array | None]) -> Mail:

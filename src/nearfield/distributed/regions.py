@@ -1,6 +1,5 @@
 """`DBSCAN`. Each cell takes a halo of eps from the others, and clusters that share a core point in it are merged."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -66,8 +65,15 @@ class RemoteRegions(Remote):
     def _cluster(self, eps: float, least: float) -> int:
         """Label the cells' rows, and return the number of clusters."""
         if self._settings != (eps, least):
-            _check_halos(self._layout, self._sample, eps)
-            self._is_core, roots, links = _cluster_cells(self._layout, eps, least)
+            layout, metric = self._layout, self.metric
+            _check_halos(layout, self._sample, eps)
+            halos = _halos(layout, [None] * len(layout.cells), eps)
+            self._is_core = keep(each(partial(_find_cores, metric, eps, least), layout.cells, halos))
+            halos = _halos(layout, self._is_core, eps)
+            connected = each(partial(_connect, metric, eps), layout.cells, self._is_core, halos)
+            roots, reports = keep_apart(connected, 2)
+            del halos, connected
+            links = each(_links, layout.cells, roots, exchange(reports, len(layout.cells)))
             (numbering,) = keep([one(_number, links)])
             self._labels = keep(each(_Numbering.of, [numbering] * len(roots), roots))
             (self._count,) = fetch([one(lambda found: int(found.labels.max()) + 1, numbering)])
@@ -109,69 +115,47 @@ def _check_halos(layout: Layout, sample: Array, eps: float) -> None:
         )
 
 
-def _cluster_cells(layout: Layout, eps: float, least: float) -> tuple[list[Task], list[Task], list[Task]]:
-    """For each cell: its core points, each row's root or -1, and its `_links`. Cells are read three times."""
-    cells, count, rims = layout.cells, len(layout.cells), partial(_rims, layout.metric, eps, layout.boxes)
-    halos = exchange(each(rims, cells, range(count)), count)
-    is_core, outboxes = keep_apart(
-        each(partial(_find_cores, layout.metric, eps, least, rims), cells, halos, range(count)), 2
-    )
-    halos = exchange(outboxes, count)
-    roots, reports, borders = keep_apart(
-        each(partial(_connect, layout.metric, eps), cells, is_core, halos, outboxes), 3
-    )
-    return is_core, roots, each(_links, borders, exchange(reports, count))
+def _halos(layout: Layout, chosen: list[Task], eps: float) -> list[list[Task]]:
+    """For each cell, the chosen rows of the others that may be within eps of its own. None chooses all."""
+    outboxes = each(partial(_rims, layout.metric, eps, layout.boxes), layout.cells, chosen, range(len(chosen)))
+    return exchange(outboxes, len(chosen))
 
 
-def _rims(metric: BuiltIn, eps: float, boxes: Array, cell: Cell, own: int) -> Mail:
-    """For each other cell, the rows that may be within eps of its own."""
+def _rims(metric: BuiltIn, eps: float, boxes: Array, cell: Cell, chosen: Array | None, own: int) -> Mail:
+    cell = cell if chosen is None else cell.take(np.flatnonzero(chosen))
     rims = dict(touched(metric, cell.points, np.array([eps]), boxes, own))
     return Mail(list(rims), [(own, cell.take(rows)) for rows in rims.values()])
 
 
-def _find_cores(
-    metric: BuiltIn, eps: float, least: float, rims: Callable[..., Mail], cell: Cell, halo: list[Mail], own: int
-) -> tuple[Array, Mail]:
-    """Only its own cell has all of a row's neighbours, so the core points then go round as a second halo."""
+def _find_cores(metric: BuiltIn, eps: float, least: float, cell: Cell, halo: list[Mail]) -> Array:
     if not len(cell.ids):
-        return np.empty(0, bool), Mail([], [])
+        return np.empty(0, bool)
     both = Cell(*map(np.concatenate, zip(cell, *(rim for _, rim in letters_in(halo)), strict=True)))
     weights = None if both.weights.max() == 1 else both.weights.astype(np.float64)
-    is_core = dense_rows(both.indexed(metric), eps, least, weights)[: len(cell.ids)].copy()
-    return is_core, rims(cell.take(np.flatnonzero(is_core)), own)
+    return dense_rows(both.indexed(metric), eps, least, weights)[: len(cell.ids)].copy()
 
 
-class _Border(NamedTuple):
-    ids: Array  # Of the core points that other cells have seen,
-    roots: Array  # and their roots here.
-    all_roots: Array
-
-
-def _connect(
-    metric: BuiltIn, eps: float, cell: Cell, is_core: Array, halo: list[Mail], sent: Mail
-) -> tuple[Array, Mail, _Border]:
-    """Each row's root, a report to the other cells of the roots that their core points have here, and the border."""
-    senders, rims = [letter[0] for letter in letters_in(halo)], [letter[1] for letter in letters_in(halo)]
+def _connect(metric: BuiltIn, eps: float, cell: Cell, is_core: Array, halo: list[Mail]) -> tuple[Array, Mail]:
+    """Each row's root, or -1, and a report to the other cells of the roots that their core points have here."""
+    senders, rims = [each[0] for each in letters_in(halo)], [each[1] for each in letters_in(halo)]
     cores, order = joined([cell.take(np.flatnonzero(is_core)), *rims])
     roots = np.full(len(cell.ids), -1)
     if not len(cores.ids):
-        return roots, Mail([], []), _Border(roots[:0], roots[:0], roots[:0])
+        return roots, Mail([], [])
     index = cores.indexed(metric)
     found = cores.ids[dense_regions(index, eps, 1)]
     owners = np.repeat([-1, *senders], [is_core.sum(), *(len(rim.ids) for rim in rims)])[order]
     roots[is_core], guests = found[owners < 0], np.flatnonzero(owners >= 0)
     if not is_core.all():
         roots[~is_core] = label_by_nearest(index, found, frozen(cell.points[~is_core]), eps)
-    report = addressed(owners[guests], lambda rows: (cores.ids[guests[rows]], found[guests[rows]]))
-    seen = np.sort(np.concatenate([cores.ids[:0], *(rim.ids for _, rim in sent.letters)]))
-    return roots, report, _Border(seen, found[np.searchsorted(cores.ids, seen)], cores.ids[found == cores.ids])
+    return roots, addressed(owners[guests], lambda rows: (cores.ids[guests[rows]], found[guests[rows]]))
 
 
-def _links(border: _Border, reports: list[Mail]) -> Array:
+def _links(cell: Cell, roots: Array, reports: list[Mail]) -> Array:
     """Pairs of roots of one cluster. Every root of this cell is among them, if only paired with itself."""
-    pairs = [np.stack([border.all_roots] * 2)]
+    pairs = [np.stack([np.unique(roots)] * 2)]
     for ids, theirs in letters_in(reports):
-        both = np.stack([border.roots[np.searchsorted(border.ids, ids)], theirs])
+        both = np.stack([roots[np.searchsorted(cell.ids, ids)], theirs])
         pairs.append(both[:, group_rows(frozen(both.T, np.float64))[0]])
     return np.hstack(pairs)
 
@@ -183,7 +167,7 @@ def _number(links: list[Array]) -> _Numbering:
 
 
 def _offer_cores(metric: BuiltIn, eps: float, boxes: Array, cell: Cell, is_core: Array, labels: Array) -> Mail:
-    return _rims(metric, eps, boxes, cell._replace(ids=labels).take(np.flatnonzero(is_core)), -1)
+    return _rims(metric, eps, boxes, cell._replace(ids=labels), is_core, -1)
 
 
 def _adopt(metric: BuiltIn, eps: float, queries: Cell, offers: list[Mail]) -> Array:
