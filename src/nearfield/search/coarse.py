@@ -9,7 +9,7 @@ import numpy as np
 
 from nearfield.compute.arrays import Array
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import fma, lane_sum, load, prefetch, splat, to_float64
+from nearfield.compute.simd import Vector, fma, lane_sum, load, prefetch, splat, to_float64
 from nearfield.search.metrics import BuiltIn
 from nearfield.search.scan import Scan
 from nearfield.search.shortlist import EMPTY, ROW_MASK, Shortlist, for_nearest, horizon_of, list_width, offer, score_of
@@ -56,14 +56,14 @@ class CoarseScan(Scan):
 
     def candidates(self, batch: Array, k: int) -> tuple[Shortlist, Array]:
         first, second, horizons = self.first_sifting(batch, k), self.shortlist(batch, k), np.empty(len(batch))
-        scratch = np.empty(1), np.empty(1, np.int32)
+        scratch = np.empty(_LANES), np.empty(1, np.int32)
         _score_again(batch, self.points, self._quantise.scale, first, second, horizons, *scratch)
         return second, horizons
 
 
 @inline
-def _square(queries: Array, query: int, points: Array, row: int) -> float:
-    columns, total = points.shape[1], splat(0.0, load(queries, 0, _LANES))
+def _square(queries: Array, query: int, points: Array, row: int, total: Vector) -> float:
+    columns = points.shape[1]
     for at in range(0, columns - _LANES + 1, _LANES):
         offset = to_float64(load(points, row * columns + at, _LANES)) - load(queries, query * columns + at, _LANES)
         total = fma(offset, offset, total)
@@ -84,7 +84,7 @@ def _score_again(
     score: Array,
     row: Array,
 ) -> None:
-    keys, columns = first.keys, points.shape[1]
+    keys, columns, zeros = first.keys, points.shape[1], splat(0.0, load(score, 0, _LANES))
     for query in range(len(keys)):
         horizons[query] = horizon_of(first, query)
         for slot, key in enumerate(keys[query]):
@@ -94,6 +94,6 @@ def _score_again(
             for column in range(0, columns, 64 // points.itemsize):
                 prefetch(points, ahead * columns + column)
             row[0] = key & ROW_MASK
-            score[0] = _square(queries, query, points, row[0]) * scale * scale
+            score[0] = _square(queries, query, points, row[0], zeros) * scale * scale
             if score[0] <= second.limits[query]:
                 offer(second, query, 1, score, row, 0)
