@@ -6,12 +6,14 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from pandas.testing import assert_frame_equal
 
 from nearfield import read_table
-from nearfield.tables import formats, limits
+from nearfield.tables import formats, limits, parquet_input
 from nearfield.tables.read import ColumnWarning
 
 CLEAN = "name,amount,day\nash,1234.5,2024-01-30\nelm,-2.25,2024-02-01\noak,3,2024-03-15\nyew,,2024-04-02\n"
@@ -342,3 +344,21 @@ def test_short_years_and_missing_midnights():
     with pytest.warns(ColumnWarning, match="%y-%m-%d"):
         read("d\n" + "\n".join(pd.date_range("2024-01-01", periods=90).strftime("%y-%m-%d")))
     assert read("d,n\n13/01/2024 22:00,1\n13/01/2024 23:00,1\n14/01/2024,1\n")["d"].dt.hour.tolist() == [22, 23, 0]
+
+
+def test_repetitive_text_in_a_large_parquet_file_is_read_like_any_other(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    pools = {"word": ["a", "b", None], "padded": ["x ", "NA", "y"], "number": ["1,5", "2"], "gaps": [None]}
+    table = pd.DataFrame({name: pd.array(rng.choice(pool, 30_000), "str") for name, pool in pools.items()})
+    table.assign(own=[f"row {i}" for i in range(30_000)]).to_parquet(tmp_path / "t.parquet", row_group_size=7000)
+    plain = read_table(tmp_path / "t.parquet")
+    monkeypatch.setattr(parquet_input, "_LEAST_CODED_ROWS", 0)
+    assert_frame_equal(coded := read_table(tmp_path / "t.parquet"), plain)
+    assert set(coded["number"]) == {1.5, 2}
+
+
+def test_repeated_text_that_would_fill_the_memory_is_refused(tmp_path):
+    column = pa.DictionaryArray.from_arrays(np.zeros(10**6, np.int32), ["x" * 100_000])
+    pq.write_table(pa.table({"a": column}), tmp_path / "t.parquet", store_schema=False)
+    with pytest.raises(ValueError, match="more than the limit"):
+        read_table(tmp_path / "t.parquet")

@@ -5,6 +5,7 @@ import os
 import pickle
 import zipfile
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -137,3 +138,27 @@ def test_nothing_is_lost_in_a_change_of_type(tmp_path):
     for name in ("out.xlsx", "out.jsonl", "out.parquet"):
         write_table(read(text), tmp_path / name)
         assert written(read_table(tmp_path / name)) == text
+
+
+FLOATS = [
+    lambda rng: rng.normal(size=900) * 10.0 ** rng.integers(-9, 13, 900),
+    lambda rng: rng.lognormal(3, 3, 900).round(rng.integers(1, 8)),
+    lambda rng: rng.integers(-(2**20), 2**20, 900) / 2.0 ** rng.integers(0, 40, 900),
+    lambda rng: np.nextafter(
+        edges := rng.choice([2.0, 10.0], 900) ** rng.integers(-20, 30, 900), edges * rng.integers(0, 3, 900)
+    ),
+    lambda rng: rng.choice([0.0, -0.0, np.nan, np.inf, -np.inf, 5e-324, 1.7e308, 0.1], 900),
+]
+
+
+@given(st.integers(0, 2**32), st.sampled_from(FLOATS))
+def test_the_kernels_for_large_tables_write_what_arrow_writes(seed, draw):
+    rng = np.random.default_rng(seed)
+    words = rng.choice(["", "a", "x,y", "=1+1", "东京", "long " * 20], 900)
+    table = pd.DataFrame({"float": draw(rng), "word": words, "whole": rng.integers(-5, 500, 900)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(csv_output, "_LARGE_CELLS", 0)
+        text = written(table)
+    assert text == written(table)
+    cells = [row[0] for row in list(csv.reader(io.StringIO(text)))[1:]]
+    np.testing.assert_array_equal([float(cell.lstrip("'") or "nan") for cell in cells], table["float"])

@@ -1,5 +1,6 @@
 """Arrays in the form that kernels take."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -15,7 +16,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An uninitialised array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+    return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64)
 
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

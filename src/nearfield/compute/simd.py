@@ -94,6 +94,16 @@ def load_like(_: Any, array: Any, position: Any, like: Any) -> Any:
 
 
 @_primitive
+def load_word(_: Any, array: Any, position: Any) -> Any:
+    """Eight bytes from any position of an array of bytes, as one integer with the first byte lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(_loading(VectorType(array.dtype, 8))(context, builder, signature, values), _I64)
+
+    return types.int64(array, types.intp), emit
+
+
+@_primitive
 def wide_lanes(_: Any, array: Any) -> Any:
     """The number of values that `load_wide` takes from this array."""
     return types.intp(array), lambda *_: _I64(WIDE_BYTES * 8 // array.dtype.bitwidth)

@@ -5,6 +5,7 @@ task runs inline, and Ctrl-C arrives between two kernel calls.
 """
 
 import functools
+import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -76,3 +77,16 @@ def run(work: Callable[[Task], Any], tasks: Sequence[Task], threads: int) -> lis
     if failures:
         raise failures[0]
     return results
+
+
+def run_in_order(
+    work: Callable[[Task], Any], deliver: Callable[[Any], Any], tasks: Sequence[Task], threads: int
+) -> list[Any]:
+    """`[deliver(work(task)) for task in tasks]`. A few results are held, and delivered while the next are worked on."""
+    delivered: list[Any] = []
+    held: list[Any] = []
+    for first in range(0, len(tasks), 4 * threads):
+        steps = [functools.partial(work, task) for task in tasks[first : first + 4 * threads]]
+        handing = [functools.partial(delivered.extend, map(deliver, held))] if held else []
+        held = run(operator.call, [*handing, *steps], threads)[len(handing) :]
+    return delivered + [deliver(result) for result in held]

@@ -19,7 +19,7 @@ from nearfield.compute.simd import HAS_BYTE_PRODUCTS
 from nearfield.search.coarse import CoarseScan
 from nearfield.search.index import Index
 from nearfield.search.metrics import resolve
-from nearfield.tables.numeric_csv import read_numeric
+from nearfield.tables.plain_csv import read_plain
 
 _METRICS: list[dict[str, Any]] = [{"metric": name} for name in ("l2", "manhattan", "chebyshev", "cosine", "geo")]
 _METRICS.append({"metric": "minkowski", "p": 3})
@@ -113,5 +113,5 @@ def _series_and_decisions() -> None:
 
 
 def _tables() -> None:
-    read_numeric(b"1,2.5\n", 0, ",", [True, False], [slice, slice], 1)
-    nearfield.write_table(pd.DataFrame({"a": [0.5]}), io.BytesIO())
+    read_plain(b"a,2.5\n", 0, ",", [["a", "2.5"]], [slice, slice], 1)
+    nearfield.write_table(pd.DataFrame({"a": np.full(2**20, 0.5)}), io.BytesIO())

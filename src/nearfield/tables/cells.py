@@ -1,5 +1,6 @@
 """A table as a file holds it, and small operations on columns of text."""
 
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,7 +34,8 @@ class Cells:
     sep: str | None = None  # None unless the file is delimited text.
     needs_bom: bool = False  # The text came from a program that would not assume UTF-8.
     labels: list[str] = field(default_factory=list)  # Columns that the format marks as not being features.
-    spellings: list[Any] | None = None  # The text of each column, where `columns` are numbers already,
+    words: dict[int, Column] = field(default_factory=dict)  # By position: different cells that the reader has met.
+    spellings: list[Any] = field(default_factory=list)  # The text of each column, where `columns` are numbers already,
     lines: Any = None  # and of each whole line.
 
 
@@ -54,7 +56,8 @@ def blanked(text: Column, where: Column) -> Column:
 def folded(text: Column) -> Column:
     """Without what varies between spellings of a word: case, Unicode form, leading zeros and a full stop."""
     plain = text if pc.all(pc.string_is_ascii(text)).as_py() else pc.utf8_normalize(text, "NFKD")
-    return pc.replace_substring_regex(pc.utf8_lower(pc.utf8_rtrim(plain, ".")), "^0+([0-9]+)$", r"\1")
+    plain = pc.utf8_lower(pc.utf8_rtrim(plain, "."))
+    return pc.replace_substring_regex(plain, "^0+([0-9]+)$", r"\1") if count_true(pc.starts_with(plain, "0")) else plain
 
 
 def matches(text: Column, pattern: str) -> Column:
@@ -98,6 +101,17 @@ def without_extension(column: Column) -> Column:
     return pa.array(pd.Series(values, dtype="str"), from_pandas=True)
 
 
+def without_decimals(column: Column) -> Column:
+    """Floats that are all whole as integers. Any other column stays as it is."""
+    if not pa.types.is_floating(column.type):
+        return column
+    for part in (column[:50], column):
+        exact = part.cast(pa.float64())
+        if pc.all(pc.equal(pc.trunc(exact), exact)).as_py() is False:
+            return column
+    return exact.cast(pa.int64()) if pc.all(pc.less(pc.abs(exact), 2.0**53)).as_py() else column
+
+
 def to_text(column: Column) -> Column:
     """Any column as text. Whole numbers have no decimals, and nothing is lost from the others."""
     if pa.types.is_dictionary(column.type):
@@ -106,13 +120,21 @@ def to_text(column: Column) -> Column:
         for unit, kind in (("day", pa.date32()), ("second", pa.timestamp("s"))):
             if pc.all(pc.equal(pc.floor_temporal(column, unit=unit), column)).as_py():
                 return column.cast(kind).cast(pa.string())
-    if pa.types.is_floating(column.type):
-        exact = column.cast(pa.float64())
-        if pc.all(pc.and_(pc.equal(pc.trunc(exact), exact), pc.less(pc.abs(exact), 2.0**53))).as_py():
-            column = exact.cast(pa.int64())
+    column = without_decimals(column)
     if pa.types.is_nested(column.type) or pa.types.is_duration(column.type) or "binary" in str(column.type):
         return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
     return column if is_text(column) else column.cast(pa.string())
+
+
+def join_columns(parts: list[Column]) -> Column:
+    """One column from parts that may differ in type."""
+    kinds = {part.type for part in parts} - {pa.null()}
+    if kinds == {pa.int64(), pa.float64()}:
+        with contextlib.suppress(pa.ArrowInvalid):  # Long integers would be rounded, so they go as text.
+            parts, kinds = [part.cast(pa.float64()) for part in parts], {pa.float64()}
+    kind = kinds.pop() if len(kinds) == 1 else pa.string()
+    parts = [(part if part.type in (kind, pa.null()) else to_text(part)).cast(kind) for part in parts]
+    return pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])], kind)
 
 
 def describe_cells(text: Column, where: Any) -> str:

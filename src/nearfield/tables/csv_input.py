@@ -6,6 +6,7 @@ import io
 import mmap
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -19,6 +20,7 @@ import pyarrow.csv
 from nearfield.compute.threads import thread_count
 from nearfield.tables.cells import Cells, Column
 from nearfield.tables.layout import SAMPLE_ROWS, Layout, filled, find_layout, is_value
+from nearfield.tables.margins import may_be_totals
 from nearfield.tables.options import ReadOptions
 from nearfield.text import counted
 
@@ -27,7 +29,6 @@ Data = bytes | mmap.mmap
 _NO_SEPARATOR = "\x1f"  # Stands in where the file has one column.
 _SNIFF_BYTES = 20_000
 _LARGE_BYTES = 2**25
-_PLAIN = re.compile(r"-?[0-9][-+.0-9eE]*")
 _BATCH_CELLS = 2**18
 # The detector names encodings as browsers do, and Python has other names for the same sets of characters.
 _CODECS = {"big5": "cp950", "shift_jis": "cp932", "euc-kr": "cp949"}
@@ -57,16 +58,17 @@ def read_delimited(data: Data, options: ReadOptions) -> Cells:
     if options.skip_footer:
         data = _without_last_lines(data, options.skip_footer)
     text = _Text(data, options)
-    ends, rows = [], []
+    ends, rows, streak = [], [], 0
     for row in islice(text.rows(), SAMPLE_ROWS * 100):
         rows.append(row)
         ends.append(text.line)
-        if sum(map(any, rows[-SAMPLE_ROWS:])) == SAMPLE_ROWS or len(rows) * len(row) > 2**21:
+        streak = streak + 1 if any(row) else 0
+        if streak == SAMPLE_ROWS or len(rows) * len(row) > 2**21:
             break
     layout = find_layout(rows, options)
     above = ends[layout.first_data_row - 1] if layout.first_data_row else text.skipped
-    if found := text.read_numbers(above, rows[layout.first_data_row :], len(layout.headings), options):
-        return Cells(layout.headings, found[0], layout.notes, text.sep, spellings=found[1], lines=found[2])
+    if found := text.read_plain(above, rows[layout.first_data_row :], len(layout.headings), options):
+        return replace(found, headings=layout.headings, notes=layout.notes, sep=text.sep)
     columns = text.read_quickly(above, len(layout.headings)) or text.read_carefully(above, layout)
     return Cells(layout.headings, columns, layout.notes, text.sep)
 
@@ -89,7 +91,7 @@ class _Text:
             head = "\n".join(head.split("\n")[:-1][:SAMPLE_ROWS]) or head
         self.sep = (_separator(head) if options.sep is None else options.sep) or _NO_SEPARATOR
         sep = re.escape(self.sep)
-        unquoted = re.sub(f'(?m)(?:^|(?<={sep}))"(?:[^"]|"")*+(?:"|\\Z)', "", head)
+        unquoted = re.sub(f'(?m)(?:^|(?<={sep}))"(?:[^"]|"")*+(?:"|\\Z)', "", head) if '"' in head else ""
         self._padded = self.sep == " " or bool(re.search(f'{sep} +"', unquoted))
         self._has_quotes = data.find(b'"', 0) >= 0
         self._well_quoted = not self._has_quotes or self._quotes_pair_up(start)
@@ -145,10 +147,12 @@ class _Text:
 
     def _parse(self, width: int, start: int, stop: int, parallel: bool = False, sep: str = "") -> list[Column]:
         names, quoted = [str(number) for number in range(width)], self._quotes and self._has_quotes
-        block = max(2**22, min(width * 2**14, 2**26))
+        block = min(max(2**22, min(width * 2**14, 2**26)), stop - start + 2)
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(self._data)[start:stop]),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=parallel),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=block, use_threads=parallel and stop - start > block
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=sep or self.sep, quote_char='"' if quoted else False, newlines_in_values=quoted
             ),
@@ -156,18 +160,19 @@ class _Text:
         )
         return list(table.columns)
 
-    def read_numbers(self, above: int, first_rows: list[list[str]], width: int, options: ReadOptions) -> Any:
-        """`numeric_csv`, where the file is large and its first rows suit it."""
+    def read_plain(self, above: int, first_rows: list[list[str]], width: int, options: ReadOptions) -> Cells | None:
+        """`plain_csv`, where the file is large and shows no margins to remove."""
         points_are_decimal = options.decimal == "." or (options.decimal is None and self.sep != ";")
         if len(self._data) < _LARGE_BYTES or options.date_format or not points_are_decimal or not first_rows:
             return None
-        if not all(len(row) == width and all(map(_PLAIN.fullmatch, row)) for row in first_rows):
+        if not (all(len(row) == width for row in first_rows) and all(map(filled, zip(*first_rows, strict=True)))):
             return None
-        from nearfield.tables.numeric_csv import read_numeric
+        if may_be_totals(self._data[-_SNIFF_BYTES:].decode(errors="ignore").rstrip().rpartition("\n")[2], self.sep):
+            return None
+        from nearfield.tables.plain_csv import read_plain
 
-        is_whole = [all(cell.lstrip("-").isdigit() for cell in cells) for cells in zip(*first_rows, strict=True)]
         parsers = partial(self._parse, width), partial(self._parse, 1, sep=_NO_SEPARATOR)
-        return read_numeric(self._data, self._offset(above), self.sep, is_whole, parsers, thread_count(options.n_jobs))
+        return read_plain(self._data, self._offset(above), self.sep, first_rows, parsers, thread_count(options.n_jobs))
 
     def read_carefully(self, above: int, layout: Layout) -> list[Column]:
         """Row by row, which copes with padding and can name the line at fault."""
@@ -194,8 +199,8 @@ class _Text:
 def _separator(head: str) -> str:
     if declared := re.match(r'"?sep=([^\w"\s]|\t)"?\s', head):  # A hint that Excel reads and some programs write.
         return declared[1]
-    marks = {tuple(map(line.count, ',;\t|"')) for line in head.splitlines()}
-    if len(marks) == 1 and ", " not in head and (own := marks.pop())[0] == sum(own) > 1:
+    commas = {line.count(",") for line in head.splitlines()}
+    if len(commas) == 1 and commas.pop() > 1 and not any(mark in head for mark in (", ", *';\t|"')):
         return ","  # Commas alone, and as many in every line.
     import clevercsv  # It takes longer to import than a small file takes to read.
 

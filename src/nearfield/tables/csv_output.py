@@ -1,5 +1,6 @@
 """Writes delimited text in which no cell is a live formula."""
 
+from importlib import import_module
 from typing import Any, BinaryIO
 
 import pandas as pd
@@ -7,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearfield.compute.arrays import spans
-from nearfield.compute.threads import run
-from nearfield.tables.cells import Column, count_true, holds_any, matches, to_arrow, to_text
+from nearfield.compute.threads import run_in_order
+from nearfield.tables.cells import Column, count_true, holds_any, matches, to_arrow, to_text, without_decimals
 from nearfield.tables.numbers import ANY_NUMBER
 from nearfield.tables.origin import as_written, cells_at, origin_of, unchanged
 
 _BLOCK_CELLS = 2**18
+_LARGE_CELLS = 2**19  # From here on, `csv_lines` saves more time than it takes to load.
 # What a spreadsheet would run. Dashes alone are only a mark for a gap.
 _FORMULA = r"^(?:[\s\x00]*[=+@-]|[\t\r])"
 _HARMLESS = rf" *(?:{ANY_NUMBER}|-+|\+|-nan) *"
@@ -28,22 +30,47 @@ def write_delimited(frame: pd.DataFrame, file: BinaryIO, sep: str | None, thread
     mark = "\ufeff" if origin.needs_bom and is_file else ""
     file.write((mark + sep.join(header.to_pylist()) + "\n").encode())
     blocks = spans(len(frame), max(1024, _BLOCK_CELLS // len(headings)))
-    for group in spans(len(blocks), 2 * threads):
-        for data, count in run(lambda span: _lines(frame.iloc[span], sep, origin.decimal), blocks[group], threads):
-            file.write(data)
+    speller = _Speller(sep, origin.decimal, frame.size >= _LARGE_CELLS)
+
+    def deliver(lines: tuple[Any, int]) -> int:
+        file.write(lines[0])
+        return lines[1]
+
+    return guarded + sum(run_in_order(lambda span: speller.lines(frame.iloc[span]), deliver, blocks, threads))
+
+
+class _Speller:
+    def __init__(self, sep: str, decimal: str, is_large: bool) -> None:
+        self._sep, self._decimal = sep, decimal
+        self._kernels = import_module("nearfield.tables.csv_lines") if is_large else None
+
+    def lines(self, block: pd.DataFrame) -> tuple[Any, int]:
+        """Their bytes, and how many cells gained an apostrophe."""
+        columns, guarded = _file_lines(block) if self._sep == "," else [], 0
+        for _, series in list(block.items())[len(origin_of(block).columns) * len(columns) :]:
+            text, count = _guard(self._spelled(series), self._sep, block.shape[1] == 1, _is_all_numbers(series))
             guarded += count
-    return guarded
+            columns.append(text)
+        if self._kernels:
+            return self._kernels.join_lines(columns, self._sep), guarded
+        columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n")
+        lines = pc.binary_join_element_wise(*columns, self._sep)
+        return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()], guarded
 
-
-def _lines(block: pd.DataFrame, sep: str, decimal: str) -> tuple[Any, int]:
-    columns, guarded = _file_lines(block) if sep == "," else [], 0
-    for _, series in block.iloc[:, len(origin_of(block).columns) * len(columns) :].items():
-        text, count = _guard(_spelled(series, decimal), sep, block.shape[1] == 1, _is_all_numbers(series))
-        guarded += count
-        columns.append(text)
-    columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n")
-    lines = pc.binary_join_element_wise(*columns, sep)
-    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()], guarded
+    def _spelled(self, series: pd.Series) -> Column:
+        written = as_written(series)
+        if written is not None and written[1].all():
+            text = to_text(written[0])
+        else:
+            values = without_decimals(to_arrow(series))
+            text = self._kernels.spell_floats(values) if self._kernels and values.type == "f8" else to_text(values)
+            if self._decimal == "," and series.dtype.kind == "f":
+                text = pc.replace_substring(text, ".", ",")
+            if written is not None:
+                text = pc.if_else(written[1], to_text(written[0]).cast(text.type), text)
+        # One compact array, so that `holds_any` looks at these rows alone.
+        text = pa.concat_arrays(getattr(text, "chunks", [text])).cast(pa.string())
+        return text.fill_null("") if text.null_count else text
 
 
 def _file_lines(block: pd.DataFrame) -> list[Column]:
@@ -55,20 +82,6 @@ def _file_lines(block: pd.DataFrame) -> list[Column]:
     if not all((same := unchanged(series)) is not None and same.all() for _, series in own.items()):
         return []
     return [cells_at(origin.lines, block.index).combine_chunks()]
-
-
-def _spelled(series: pd.Series, decimal: str) -> Column:
-    written = as_written(series)
-    if written is not None and written[1].all():
-        text = to_text(written[0])
-    else:
-        text = to_text(to_arrow(series))
-        if decimal == "," and series.dtype.kind == "f":
-            text = pc.replace_substring(text, ".", ",")
-        if written is not None:
-            text = pc.if_else(written[1], to_text(written[0]).cast(text.type), text)
-    # One compact array, so that `holds_any` looks at these rows alone.
-    return pa.concat_arrays(getattr(text, "chunks", [text])).cast(pa.string()).fill_null("")
 
 
 def _is_all_numbers(series: pd.Series) -> bool:

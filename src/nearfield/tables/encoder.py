@@ -1,5 +1,6 @@
 """`TableEncoder`: any table to the numbers that a model takes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Self
@@ -103,9 +104,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             _positions(self.exclude, names),
         )
 
+        columns = [series for _, series in frame.items()]
+
         def plan(position: int, force: bool = False) -> Use:
             if position in candidates:
-                return planner.plan(frame.iloc[:, position], force or position in chosen, candidates[position])
+                return planner.plan(columns[position], force or position in chosen, candidates[position])
             reason = "labels" if self.columns is None else "not among the chosen columns"
             return LeftOut(names[position], "excluded" if position in excluded else reason)
 
@@ -132,8 +135,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         frame = _checked_frame(X)
         used, places = zip(*self._parts(), strict=True)
         positions = self._locate([use.name for use in used], frame, is_frame(X))
-        threads = self._threads(frame)
-        values = run(lambda i: used[i].read(frame.iloc[:, positions[i]], self._missing), range(len(used)), threads)
+        threads, columns = self._threads(frame), [series for _, series in frame.items()]
+        values = run(lambda i: used[i].read(columns[positions[i]], self._missing), range(len(used)), threads)
         out = np.zeros((len(frame), places[-1].stop))
 
         def fill(span: slice) -> None:
@@ -189,7 +192,6 @@ def _checked_frame(X: Any) -> pd.DataFrame:
     if not frame.size:
         what = "feature" if len(frame) else "sample"
         raise ValueError(f"Found a table with 0 {what}(s) (shape={frame.shape}) while a minimum of 1 is required.")
-    names = frame.columns.map(str)
-    if names.has_duplicates:
-        raise ValueError(f"Column names must differ, but {listing(names[names.duplicated()].unique())} come again.")
+    if repeated := [name for name, count in Counter(map(str, frame.columns)).items() if count > 1]:
+        raise ValueError(f"Column names must differ, but {listing(repeated)} come again.")
     return frame

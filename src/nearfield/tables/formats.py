@@ -10,12 +10,13 @@ import zipfile
 import zlib
 from typing import IO, Any
 
+from nearfield.compute.threads import thread_count
 from nearfield.tables.cells import Cells
 from nearfield.tables.csv_input import Data, read_delimited, to_utf8
 from nearfield.tables.limits import check_bytes
 from nearfield.tables.margins import without_margins
 from nearfield.tables.options import ReadOptions
-from nearfield.tables.structured import read_json_lines, read_npy, read_npz, read_parquet
+from nearfield.tables.structured import read_json_lines, read_npy, read_npz
 
 _CHUNK = 2**22
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -27,7 +28,9 @@ def read_cells(source: Any, options: ReadOptions) -> Cells:
         data = _gunzip(data[:])
     start = data[:1000]
     if start.startswith(b"PAR1") and b"\0" in start:
-        return read_parquet(data[:])
+        from nearfield.tables.parquet_input import read_parquet
+
+        return read_parquet(data, thread_count(options.n_jobs))
     if start.startswith(b"\x93NUMPY"):
         return read_npy(data[:])
     if start.startswith(b"PK\x03\x04"):

@@ -1,5 +1,6 @@
 """Decides whether a column of text holds numbers, dates or words."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +24,9 @@ from nearfield.text import shorten
 
 _FEW_STRAYS = 0.1  # As a share of the filled cells,
 _FEW_WORDS = 5  # or as different words.
+# In every number and date: no letter but an exponent's, a special value, two runs of digits, a year, or a month.
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_HINT = re.compile(rf"^[\W\de]*$|^\W*(?:inf|nan)|\d\D+\d|\d{{4}}|^(?=.*\d).*(?:{_MONTH})", re.IGNORECASE | re.DOTALL)
 
 
 class Inferred(NamedTuple):
@@ -31,18 +35,27 @@ class Inferred(NamedTuple):
     problem: str | None = None  # Why the column stayed text although it seems to be more. It follows the name.
 
 
-def infer(cells: Column, decimal: str = ".", missing: Sequence[str] = (), date_format: str | None = None) -> Inferred:
-    if decimal == "." and not date_format:
+def infer(
+    cells: Column,
+    decimal: str = ".",
+    missing: Sequence[str] = (),
+    date_format: str | None = None,
+    words: Column | None = None,
+) -> Inferred:
+    """`words` are the different cells, if the reader knows them."""
+    if decimal == "." and not date_format and not _starts_with_word(cells):
         values = plain_numbers(cells)
         if values is not None and not are_codes(cells, values):
             return Inferred(without_markers(values, missing))
-    is_clean = _are_clean(cells, (*NUMBER_MARKERS, *missing))
+    is_clean = _are_clean(cells, words, (*NUMBER_MARKERS, *missing))
     trimmed = cells if is_clean else pc.utf8_trim_whitespace(cells)
-    text = cells if is_clean else blanked(trimmed, marked(trimmed, (*NUMBER_MARKERS, *missing)))
+    text = cells if is_clean else without_gaps(trimmed, missing)
     if text.null_count == len(text):
         return Inferred(pa.nulls(len(text), pa.float64()))
     if date_format and fits_format(text, date_format):
         found = _as_dates(text, Dates(parse_dates(text, date_format), date_format))
+    elif _are_words(sample(text.drop_null())):
+        found = None
     else:
         found = _as_numbers(text, decimal, missing) or _as_dates(text, find_dates(text))
     if found and not found.problem:
@@ -52,13 +65,31 @@ def infer(cells: Column, decimal: str = ".", missing: Sequence[str] = (), date_f
     )
 
 
-def _are_clean(cells: Column, markers: Sequence[str]) -> bool:
+def _are_words(text: Column) -> bool:
+    """True only if no cell can be a number or a date. Arrow takes longer to compile the patterns that tell."""
+    return not any(_HINT.search(cell[:100]) for cell in pc.unique(text).to_pylist() if cell is not None)
+
+
+def _starts_with_word(cells: Column) -> bool:
+    first = cells[0].as_py() if len(cells) else None
+    return first is not None and not _HINT.search(first[:100])
+
+
+def _are_clean(cells: Column, words: Column | None, markers: Sequence[str]) -> bool:
     """True if a column of a few different words has neither padding nor markers. One pass then stands for several."""
-    some = sample(cells)
-    if 2 * len(pc.unique(some)) > len(some):
-        return False
-    words = pc.unique(cells).drop_null()
+    if words is None:
+        some = sample(cells)
+        words = pc.unique(some)
+        if 2 * len(words) > len(some):
+            return False
+        words = words if some is cells else pc.unique(cells)
+    words = words.drop_null()
     return bool(pc.utf8_trim_whitespace(words).equals(words)) and not count_true(marked(words, markers))
+
+
+def without_gaps(trimmed: Column, missing: Sequence[str]) -> Column:
+    """Without whatever marks a gap among numbers or dates."""
+    return blanked(trimmed, marked(trimmed, (*NUMBER_MARKERS, *missing)))
 
 
 def without_markers(values: Column, missing: Sequence[str]) -> Column:
@@ -80,9 +111,11 @@ def strays_of(text: Column, values: Column) -> Column:
 
 
 def _as_numbers(text: Column, decimal: str, missing: Sequence[str]) -> Inferred | None:
-    if not count_true(matches(sample(text.drop_null()), ANY_NUMBER)):
-        return None
-    values = read_numbers(text, decimal)
+    values = plain_numbers(text) if decimal == "." else None
+    if values is None:
+        if not count_true(matches(sample(text.drop_null()), ANY_NUMBER)):
+            return None
+        values = written_numbers(text, decimal)
     if are_codes(text, values):
         return None
     if values.null_count == text.null_count:

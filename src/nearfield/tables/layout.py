@@ -35,18 +35,18 @@ def is_value(cell: str) -> bool:
 
 
 def filled(row: Row) -> list[str]:
-    return [cell.strip() for cell in row if cell.strip()]
+    return list(filter(None, map(str.strip, row)))
 
 
 def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     """From the first rows of a file, less those of `skip_rows`."""
-    present = [number for number, row in enumerate(rows) if filled(row)]
+    present = [number for number, row in enumerate(rows) if any(map(str.strip, row))]
     if not present:
         raise ValueError("it is empty.")
     check_shape(0, max(map(len, rows)))
     lengths = Counter(len(rows[number]) for number in reversed(present))
     width = lengths.most_common(1)[0][0]
-    table, follows_gap = [rows[number] for number in present], [number - 1 not in present for number in present]
+    table, follows_gap = [rows[number] for number in present], [b - a > 1 for a, b in pairwise([-2, *present])]
     titles = _count_titles(table, follows_gap, width) if options.skip_rows is None else 0
     first, *body = table[titles:]
     has_header = _is_header(first, body) if options.header is None else options.header
@@ -65,10 +65,10 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
 
 def _is_units_row(row: Row, body: Sequence[Row]) -> bool:
     """Words above several columns of numbers, and nothing else."""
-    tops = [top for top, _ in _kinds(row, body) if top]
-    return 1 < len(tops) == len(filled(row)) and not any(
-        _MEASURE.match(top) or is_value(top) or top.lower() in MARKERS for top in tops
-    )
+    cells = filled(row)
+    if len(cells) < 2 or any(_MEASURE.match(cell) or is_value(cell) or cell.lower() in MARKERS for cell in cells):
+        return False
+    return sum(bool(top) for top, _ in _kinds(row, body)) == len(cells)
 
 
 def _fitted(headings: list[str], body: Sequence[Row]) -> list[str]:

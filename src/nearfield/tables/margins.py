@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pyarrow.compute as pc
 
-from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text, to_text
+from nearfield.tables.cells import Cells, Column, count_true, is_text, to_text
 from nearfield.tables.numbers import written_numbers
 from nearfield.tables.options import ReadOptions
 
@@ -13,7 +13,7 @@ _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale",
 
 
 def without_margins(cells: Cells, options: ReadOptions) -> Cells:
-    if cells.spellings:  # Every cell is a number.
+    if cells.spellings:  # The short cut takes no file that has any.
         return cells
     _drop_empty_rows(cells)
     _drop_empty_columns(cells)
@@ -28,14 +28,10 @@ def _is_empty(column: Column) -> Column:
 
 def _drop_empty_rows(cells: Cells) -> None:
     first = cells.columns[0]
-    if (
-        is_text(first)
-        and not first.null_count
-        and pc.min(pc.binary_length(first)).as_py()
-        and not holds_any(first, b" \t")
-    ):
+    is_empty = _is_empty(first)
+    if not count_true(is_empty):
         return
-    empty = np.flatnonzero(np.asarray(_is_empty(first)))
+    empty = np.flatnonzero(np.asarray(is_empty))
     for column in cells.columns[1:]:
         if len(empty):
             empty = empty[np.asarray(_is_empty(column.take(empty)))]
@@ -54,11 +50,21 @@ def _drop_empty_columns(cells: Cells) -> None:
             del cells.headings[i], cells.columns[i]
 
 
+def _is_total(label: str) -> bool:
+    return label.lower().strip(" :\t\r") in _TOTALS
+
+
+def may_be_totals(line: str, sep: str) -> bool:
+    return any(map(_is_total, line.split(sep)))
+
+
 def _drop_totals(cells: Cells) -> None:
     """A last row that starts with such a word, used nowhere else, and that sums a column."""
+    if not any(is_text(column) and _is_total(column[-1].as_py() or "") for column in cells.columns):
+        return
     column = next(column for column in cells.columns if not _is_empty(column[-1:])[0].as_py())
     label = column[-1].as_py()
-    is_labelled = is_text(column) and label.lower().strip(" :") in _TOTALS and count_true(pc.equal(column, label)) == 1
+    is_labelled = is_text(column) and _is_total(label) and count_true(pc.equal(column, label)) == 1
     if is_labelled and any(map(_ends_with_sum, cells.columns)):
         cells.columns = [column[:-1] for column in cells.columns]
         cells.notes.append(f"Skipped the last row, {label.strip()!r}. --skip-footer 0 keeps it.")

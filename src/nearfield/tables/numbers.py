@@ -47,9 +47,11 @@ def _evidence(text: Column) -> str | None:
 
 def plain_numbers(text: Column) -> Column | None:
     """The whole column as numbers, if Arrow can convert it as it stands."""
-    for kind in (pa.int64(), pa.float64()):
+    has_point = len(text) and "." in (text[0].as_py() or "")
+    for kind in (pa.float64(),) if has_point else (pa.int64(), pa.float64()):
         try:
-            text.slice(0, 100).cast(kind)  # Failing on the whole column is slow.
+            if len(text) > 1000:  # Failing on the whole column is slow.
+                text.slice(0, 100).cast(kind)
             return text.cast(kind)
         except pa.ArrowInvalid:
             continue
@@ -73,11 +75,12 @@ def written_numbers(text: Column, decimal: str) -> Column:
 
 def are_codes(text: Column, values: Column) -> bool:
     """Whether digits would be lost as numbers: a leading zero, or a whole number too long for the type."""
-    if pc.all(matches(text[:100], r"\+[0-9]{8,}")).as_py():  # Telephone numbers.
+    first = (text[0].as_py() if len(text) else None) or ""  # It spares most columns the patterns.
+    if first[:1] in "+" and pc.all(matches(text[:100], r"\+[0-9]{8,}")).as_py():  # Telephone numbers.
         return True
     if pa.types.is_integer(values.type):
         zeros = text.filter(pc.starts_with(text, "0"))
-        return bool(count_true(pc.greater(pc.binary_length(zeros), 1)))
-    if not all(pc.all(matches(part, "-?[0-9]+")).as_py() is not False for part in (text[:100], text)):
+        return (pc.max(pc.binary_length(zeros)).as_py() or 0) > 1
+    if "." in first or not all(pc.all(matches(part, "-?[0-9]+")).as_py() is not False for part in (text[:100], text)):
         return False
     return any(abs(extreme or 0) >= 2**53 for extreme in pc.min_max(values).as_py().values())

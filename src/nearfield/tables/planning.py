@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearfield.compute.arrays import Array, spans
-from nearfield.tables.cells import Column, to_arrow
+from nearfield.tables.cells import Column, to_arrow, to_text
 from nearfield.tables.profiles import NumberProfile, WordProfile
 from nearfield.tables.uses import IDENTIFIER, Category, Date, LeftOut, Number, Use
 from nearfield.tables.values import as_numbers, as_words, decimal_of, is_number, is_time, spelled_words, typed
@@ -131,8 +131,8 @@ def number_profile(values: Array) -> NumberProfile:
 
 
 def word_profile(column: Column) -> WordProfile:
-    words = as_words(column)
-    return WordProfile.merge([WordProfile.of(words[span]) for span in spans(len(words), _BLOCK)])
+    column = to_text(column)  # As a whole, which decides whether numbers have decimals.
+    return WordProfile.merge([WordProfile.of(column[span]) for span in spans(len(column), _BLOCK)])
 
 
 def _is_constant(profile: NumberProfile) -> bool:

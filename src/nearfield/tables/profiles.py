@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from nearfield.compute.arrays import Array
 from nearfield.tables.cells import Column, folded
+from nearfield.tables.values import as_words
 
 _CODE_SHARE = 0.1
 
@@ -69,8 +70,11 @@ class WordProfile:
 
     @classmethod
     def of(cls, text: Column) -> Self:
-        tally = pc.value_counts(text.drop_null())
-        return cls(tally.field("values").cast(pa.large_string()), tally.field("counts").to_numpy(), text.null_count)
+        """Cells that differ only in their padding are listed apart, until `merge`."""
+        tally = pc.value_counts(text)
+        words, counts = as_words(tally.field("values")), tally.field("counts").to_numpy()
+        filled = counts[words.is_valid().to_numpy(zero_copy_only=False)]
+        return cls(words.drop_null(), filled, len(text) - int(filled.sum()))
 
     @classmethod
     def merge(cls, parts: list[Self]) -> Self:
@@ -79,8 +83,10 @@ class WordProfile:
 
     def with_spellings_joined(self) -> Self:
         """Each word under its most frequent spelling. Frequent short codes, such as Aa and AA, stay apart."""
-        is_code = (pc.utf8_length(self.words).to_numpy() <= 2) & (self.counts >= _CODE_SHARE * self.filled)
         keys = folded(self.words)
+        if len(pc.unique(keys)) == len(keys):
+            return self
+        is_code = (pc.utf8_length(self.words).to_numpy() <= 2) & (self.counts >= _CODE_SHARE * self.filled)
         is_code &= keys.to_pandas().duplicated().to_numpy()
         keys = pc.if_else(
             is_code, pc.binary_join_element_wise(self.words, self.words, pa.scalar("\0", keys.type)), keys

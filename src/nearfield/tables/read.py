@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nearfield.compute.threads import run, thread_count
-from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text, matches
+from nearfield.tables.cells import Cells, Column, count_true, holds_any, is_text, join_columns, matches
 from nearfield.tables.formats import read_cells
 from nearfield.tables.frames import to_series
 from nearfield.tables.headings import find_columns, unique_names
@@ -17,7 +17,6 @@ from nearfield.tables.infer import Inferred, infer, without_markers
 from nearfield.tables.numbers import EITHER, decimal_mark
 from nearfield.tables.options import ReadOptions
 from nearfield.tables.origin import KEY, Origin, Written
-from nearfield.tables.structured import join_columns
 from nearfield.text import listing, shorten
 
 
@@ -82,7 +81,7 @@ def read_table(
     cells = _join([_read_one(each, options) for each in sources], sources)
     names, threads = unique_names(cells.headings), thread_count(n_jobs) if len(cells.columns[0]) > 10_000 else 1
     marks = _decimal_marks(cells, names, options, threads)
-    typed = run(lambda i: _typed(cells.headings[i], cells.columns[i], marks[i], options), range(len(names)), threads)
+    typed = run(lambda i: _typed(cells, i, marks[i], options), range(len(names)), threads)
     origin = Origin(
         paths=[os.path.abspath(each) for each in sources if isinstance(each, str | os.PathLike) and each != "-"],
         notes=cells.notes,
@@ -94,13 +93,16 @@ def read_table(
         needs_bom=cells.needs_bom,
         lines=cells.lines if cells.sep == "," else None,
     )
+    index = pd.RangeIndex(len(cells.columns[0]))
     for name, (written, problem), spelled in zip(names, typed, cells.spellings or cells.columns, strict=True):
         if problem:
             warnings.warn(f"Column {name!r} {problem}", ColumnWarning, stacklevel=2)
+        written.values.index = index  # Then pandas has nothing to align.
         origin.columns[name] = written._replace(cells=spelled)
-    frame = pd.DataFrame({name: written.values for name, written in origin.columns.items()}, copy=False)
+    frame = pd.DataFrame({name: written.values for name, written in origin.columns.items()}, index, copy=False)
     frame.attrs[KEY] = origin
-    pa.default_memory_pool().release_unused()
+    if cells.sep and not cells.spellings:  # Parsing and inference have left much behind.
+        pa.default_memory_pool().release_unused()
     return frame
 
 
@@ -140,7 +142,7 @@ def _join(parts: list[Cells], sources: list[Any]) -> Cells:
         except ValueError as error:
             raise ValueError(f"{_label(source)} does not have the columns of {_label(sources[0])}. {error}") from None
         ordered.append([(part.spellings or part.columns)[position].slice() for position in positions])
-    first.spellings = first.lines = None
+    first.spellings, first.lines, first.words = [], None, {}
     first.columns = [join_columns(list(pieces)) for pieces in zip(*ordered, strict=True)]
     first.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     return first
@@ -154,7 +156,8 @@ def _decimal_marks(cells: Cells, names: list[str], options: ReadOptions, threads
     """Each column's own evidence decides, then that of the other columns, then the separator."""
     if options.decimal:
         return [options.decimal] * len(names)
-    has_commas = run(lambda column: is_text(column) and holds_any(column, b","), cells.columns, threads)
+    columns = [cells.words.get(position, column) for position, column in enumerate(cells.columns)]
+    has_commas = run(lambda column: is_text(column) and holds_any(column, b","), columns, threads)
     if cells.sep != ";" and not any(has_commas):
         return ["."] * len(names)
     marks: list[Any] = _shown_marks(cells)
@@ -175,14 +178,15 @@ def _decimal_marks(cells: Cells, names: list[str], options: ReadOptions, threads
     return marks
 
 
-def _typed(heading: str, column: Column, decimal: str, options: ReadOptions) -> tuple[Written, str | None]:
-    values, date_format, problem = _infer(column, decimal, options)
-    return Written(heading, column, to_series(values), date_format, decimal), problem
+def _typed(cells: Cells, position: int, decimal: str, options: ReadOptions) -> tuple[Written, str | None]:
+    column = cells.columns[position]
+    values, date_format, problem = _infer(column, cells.words.get(position), decimal, options)
+    return Written(cells.headings[position], column, to_series(values), date_format, decimal), problem
 
 
-def _infer(column: Column, decimal: str, options: ReadOptions) -> Inferred:
+def _infer(column: Column, words: Column | None, decimal: str, options: ReadOptions) -> Inferred:
     if is_text(column):
-        return infer(column, decimal, options.missing, options.date_format)
+        return infer(column, decimal, options.missing, options.date_format, words)
     if pa.types.is_decimal(column.type):
         return infer(column.cast(pa.string()), ".", options.missing)
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)

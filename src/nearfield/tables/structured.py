@@ -1,6 +1,5 @@
-"""Reads the formats that carry their own names and types: Parquet, JSON Lines and NumPy's."""
+"""Reads the formats that carry their own names and types: JSON Lines and NumPy's."""
 
-import contextlib
 import io
 import json
 import math
@@ -11,30 +10,11 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from nearfield.tables.cells import Cells, Column, to_text, without_extension
-from nearfield.tables.limits import MAX_SHEET_CELLS, check_bytes, check_shape
+from nearfield.tables.cells import Cells, Column, join_columns
+from nearfield.tables.limits import MAX_SHEET_CELLS, check_shape
 from nearfield.text import listing
 
 _BATCH_ROWS = 2**14
-
-
-def read_parquet(data: bytes) -> Cells:
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
-        check_shape(file.metadata.num_rows, file.metadata.num_columns)
-        batches, size = [], 0
-        # In batches, because repeated values take far more room than the file's own figures say.
-        for batch in file.iter_batches(_BATCH_ROWS):
-            batches.append(batch)
-            size += batch.nbytes
-            check_bytes(size, len(data))
-        table = pa.Table.from_batches(batches, file.schema_arrow)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
-        raise ValueError(f"it is a cut or damaged Parquet file ({error}).") from None
-    labels = [name for name in table.column_names if name.startswith("__index_level_")]
-    return Cells(table.column_names, [without_extension(column) for column in table.columns], labels=labels)
 
 
 def read_json_lines(data: bytes) -> Cells:
@@ -76,17 +56,6 @@ def _json_column(values: list[Any]) -> Column:
         value if value is None or type(value) is str else json.dumps(value, ensure_ascii=False) for value in values
     ]
     return pa.array(spelled, pa.string())
-
-
-def join_columns(parts: list[Column]) -> Column:
-    """One column from parts that may differ in type."""
-    kinds = {part.type for part in parts} - {pa.null()}
-    if kinds == {pa.int64(), pa.float64()}:
-        with contextlib.suppress(pa.ArrowInvalid):  # Long integers would be rounded, so they go as text.
-            parts, kinds = [part.cast(pa.float64()) for part in parts], {pa.float64()}
-    kind = kinds.pop() if len(kinds) == 1 else pa.string()
-    parts = [(part if part.type in (kind, pa.null()) else to_text(part)).cast(kind) for part in parts]
-    return pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])], kind)
 
 
 def read_npy(data: bytes) -> Cells:

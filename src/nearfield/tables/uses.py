@@ -105,7 +105,10 @@ class Category:
     def read(self, series: pd.Series, missing: Sequence[str]) -> Array:
         """Each row's feature, or -1 for none. A word that training never saw counts as a rare one."""
         column = to_arrow(series)
-        text, words = as_words(column), pa.array(self.words, pa.large_string())
+        words = pa.array(self.words, pa.large_string())
+        if is_text(column) and not (codes := pc.index_in(column, words)).null_count:  # Each is a word as it stands.
+            return codes.to_numpy()
+        text = as_words(column)
         codes = pc.index_in(text, words)
         if not is_text(column) or codes.null_count:
             spelled = spelled_words(series)

@@ -10,21 +10,27 @@ import pyarrow.compute as pc
 from nearfield.checks import LARGEST_VALUE
 from nearfield.compute.arrays import Array
 from nearfield.tables.cells import (
-    NUMBER_MARKERS,
     Column,
     blanked,
     count_true,
     describe_cells,
     holds_any,
     is_text,
-    marked,
     matches,
     sample,
     to_arrow,
     to_text,
 )
 from nearfield.tables.dates import ISO, fits_format, parse_dates
-from nearfield.tables.infer import Inferred, infer, read_numbers, stray_problem, strays_of, without_markers
+from nearfield.tables.infer import (
+    Inferred,
+    infer,
+    read_numbers,
+    stray_problem,
+    strays_of,
+    without_gaps,
+    without_markers,
+)
 from nearfield.tables.numbers import EITHER, decimal_mark
 from nearfield.tables.origin import as_written, origin_of
 
@@ -54,10 +60,10 @@ def typed(series: pd.Series, date_format: str | None) -> Inferred:
 
 def _padded_amounts(text: Column) -> Inferred | None:
     """Digits stay text for the sake of a leading zero. They are amounts all the same, unless their width is fixed."""
-    if not all(pc.all(matches(part, "[0-9]{1,15}")).as_py() for part in (sample(text), text)):
+    if not all(pc.all(pc.ascii_is_decimal(part)).as_py() for part in (sample(text), text)):
         return None
     shortest, longest = pc.min_max(pc.binary_length(text)).as_py().values()
-    is_rare = count_true(matches(text, "0.+")) <= 0.1 * len(text)
+    is_rare = longest <= 15 and count_true(matches(text, "0.+")) <= 0.1 * len(text)
     return Inferred(text.cast(pa.int64())) if longest <= 2 or (is_rare and shortest < longest) else None
 
 
@@ -69,12 +75,11 @@ def decimal_of(series: pd.Series) -> str | None:
 
 
 def _decimal(text: Column) -> str:
-    return "," if decimal_mark(text) == "," else "."
+    return "," if holds_any(text, b",") and decimal_mark(text) == "," else "."
 
 
 def _filled_text(column: Column, missing: Sequence[str]) -> Column:
-    text = pc.utf8_trim_whitespace(to_text(column))
-    return blanked(text, marked(text, (*NUMBER_MARKERS, *missing)))
+    return without_gaps(pc.utf8_trim_whitespace(to_text(column)), missing)
 
 
 def _without_strays(name: str, kind: str, text: Column, values: Column) -> Column:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from nearfield.compute.arrays import spans
 from nearfield.compute.threads import thread_count
 from nearfield.files import FilePath, atomic_output, check_output
-from nearfield.tables.cells import to_text
+from nearfield.tables.cells import is_text, to_text
 from nearfield.tables.csv_output import write_delimited
 from nearfield.tables.frames import as_frame
 from nearfield.tables.origin import origin_of, stored_values
@@ -72,9 +72,10 @@ def output_format(path: FilePath) -> str:
 def write_parquet(table: pa.Table, file: BinaryIO) -> None:
     import pyarrow.parquet
 
-    # Trying a dictionary on floats takes longer than writing them.
+    # Trying a dictionary on floats takes longer than writing them, and so does finding the range of text.
     repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-    pyarrow.parquet.write_table(table, file, use_dictionary=repetitive)
+    ranged = [name for name, column in zip(table.column_names, table.columns, strict=True) if not is_text(column)]
+    pyarrow.parquet.write_table(table, file, use_dictionary=repetitive, write_statistics=ranged)
 
 
 def _stored(frame: pd.DataFrame) -> pa.Table:

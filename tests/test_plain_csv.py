@@ -1,4 +1,4 @@
-"""The short cut for files of plain numbers, against Python's `float` and against the general reader."""
+"""The short cut for files of plain numbers and text, against Python's `float` and against the general reader."""
 
 import io
 import pickle
@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from nearfield import read_table, write_table
-from nearfield.tables import csv_input, numeric_csv
+from nearfield.tables import csv_input, plain_csv
 from nearfield.tables.origin import origin_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearfield.tables.read.ColumnWarning")
@@ -20,12 +20,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::nearfield.tables.read.ColumnWar
 def read(text, short_cut=True, copies=1):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(csv_input, "_LARGE_BYTES", 0 if short_cut else 2**60)
-        patch.setattr(numeric_csv, "_BLOCK_BYTES", 300)
+        patch.setattr(plain_csv, "_BLOCK_BYTES", 300)
         return read_table([io.StringIO(text) for _ in range(copies)])
 
 
 def took_short_cut(table):
-    return isinstance(origin_of(table).columns["a"].cells, numeric_csv.Spellings)
+    return isinstance(origin_of(table).columns["a"].cells, plain_csv.Spellings)
 
 
 def written(table):
@@ -61,12 +61,52 @@ def test_cells_come_back_as_they_were(newline):
 
 @pytest.mark.parametrize(
     "row",
-    ["007,1", "1.5,1", "1,", ",", "", "1,NA", "1,1e", "1,1.2.3", " 1,2", '"1",2', "1" * 25 + ",1", "Total,3", "1,-"],
+    ["007,1", "1.5,1", ",", "", "1,NA", "1,1e", "1,1.2.3", " 1,2", '"1",2', "1" * 25 + ",1", "Total,3", "1,-"],
 )
 def test_an_unusual_row_gets_the_general_readers_result(row):
     text = "a,b\n" + "1,2.5\n" * 200 + row + "\n3,4\n"
     assert not took_short_cut(read(text))
     assert_frame_equal(read(text), read(text, short_cut=False))
+
+
+POOLS = [
+    ["1", "-20", "123456789012345678", "0", ""],
+    ["1.5", "-0.25", "1e3", "12345678.12345678", "7", ""],
+    ["red", "a word of over sixteen bytes", "a word of over sixteen bytez", "东京", "=1+1", ""],
+    ["x", " x", "NA", "?", "x\0", "y"],
+    ["2024-01-31", "2024-02-01", ""],
+    ["00501", "10001"],
+    ["1.234", "1,5"],
+]
+
+
+@given(st.integers(0, 2**32), st.sampled_from(",\t|"), st.sampled_from(["\n", "\r\n"]))
+def test_mixed_columns_get_the_general_readers_result(seed, sep, newline):
+    rng = np.random.default_rng(seed)
+    pools = [POOLS[number] for number in rng.permutation(len(POOLS) - (sep == ","))[: rng.integers(2, 6)]]
+    columns = [range(1000, 1400), *([pool[pick] for pick in rng.integers(len(pool), size=400)] for pool in pools)]
+    lines = ["abcdef"[: len(columns)], *zip(*columns, strict=True)]
+    text = newline.join(sep.join(map(str, line)) for line in lines).replace("\0", "\1")
+    ours, general = read(text), read(text, short_cut=False)
+    assert took_short_cut(ours) == (POOLS[-1] not in pools)
+    assert_frame_equal(ours, general)
+    assert written(ours) == written(general)
+
+
+@pytest.mark.parametrize("row", ["Total,200", " ,", 'x"y,1', '"x,y",1', "x\ry,1", "x,NA"])
+def test_an_unusual_row_among_text_gets_the_general_readers_result(row):
+    text = "b,a\n" + "x,1\n" * 200 + row.replace("\r", ",2\r") + "\n"
+    assert not took_short_cut(read(text))
+    assert_frame_equal(read(text), read(text, short_cut=False))
+
+
+def test_a_late_marker_is_found_among_many_different_words():
+    for count in (20, 3000):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(csv_input, "_LARGE_BYTES", 0)
+            table = read_table(io.StringIO("b,a\n" + "".join(f"w{i % count},1\n" for i in range(9000)) + "n/a,1\n"))
+        assert took_short_cut(table)
+        assert table["b"].isna().tolist() == [False] * 9000 + [True]
 
 
 @pytest.mark.parametrize("row", ["1", "1,2,3"])

@@ -1,0 +1,86 @@
+"""Reads a Parquet file. Text with few different values comes as their numbers, and is spelled out afterwards."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+from nearfield.compute.threads import run
+from nearfield.tables.cells import Cells, Column, without_extension
+from nearfield.tables.limits import check_bytes, check_shape
+
+# Repeated values take far more room than the file's own figures say, so the size is checked after each batch.
+_BATCH_ROWS = 2**14
+_FIXED_BATCH_CELLS = 2**25  # Where every cell has a fixed size.
+_LEAST_CODED_ROWS = 500_000  # With fewer, loading the kernels takes longer than they save.
+_CODED_BYTES = 2  # For each row. A column that takes no more has few different values.
+
+
+def read_parquet(data: Any, threads: int) -> Cells:
+    try:
+        file = ParquetFile(pa.BufferReader(pa.py_buffer(data)))
+        check_shape(file.metadata.num_rows, file.metadata.num_columns)
+        if coded := _coded_columns(file):
+            file = ParquetFile(pa.BufferReader(pa.py_buffer(data)), metadata=file.metadata, read_dictionary=coded)
+        table = _read_batches(file, coded, len(data), threads)
+        cells = Cells(table.column_names, [without_extension(column) for column in table.columns])
+        if coded:
+            _spell_out(cells, coded, table.nbytes, len(data), threads)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+        raise ValueError(f"it is a cut or damaged Parquet file ({error}).") from None
+    cells.labels = [name for name in table.column_names if name.startswith("__index_level_")]
+    return cells
+
+
+def _coded_columns(file: ParquetFile) -> list[int]:
+    kinds, rows = file.schema_arrow.types, file.metadata.num_rows
+    if rows < _LEAST_CODED_ROWS or any(map(pa.types.is_nested, kinds)) or len(kinds) != file.metadata.num_columns:
+        return []
+    groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+    return [
+        position
+        for position, kind in enumerate(kinds)
+        if kind in (pa.string(), pa.large_string())
+        and all(group.column(position).encodings.count("DELTA_BYTE_ARRAY") == 0 for group in groups)
+        and sum(group.column(position).total_uncompressed_size for group in groups) <= _CODED_BYTES * rows
+    ]
+
+
+def _read_batches(file: ParquetFile, coded: list[int], packed: int, threads: int) -> pa.Table:
+    schema, batches, size = file.schema_arrow, [], 0
+    is_fixed = all(position in coded or pa.types.is_primitive(kind) for position, kind in enumerate(schema.types))
+    rows = max(_BATCH_ROWS, is_fixed * _FIXED_BATCH_CELLS // max(len(schema), 1))
+    for batch in file.iter_batches(rows, use_threads=threads > 1 and file.metadata.num_rows > _BATCH_ROWS):
+        batches.append(batch)
+        size += batch.nbytes
+        check_bytes(size, packed)
+    return pa.Table.from_batches(batches, schema)
+
+
+def _spell_out(cells: Cells, coded: list[int], size: int, packed: int, threads: int) -> None:
+    for position in coded:
+        chunks = cells.columns[position].chunks
+        gatherings = run(_gathering, chunks, threads)
+        size += sum(each.size for each in gatherings)
+        check_bytes(size, packed)
+        tasks = list(zip(gatherings, chunks, strict=True))
+        cells.columns[position] = pa.chunked_array(run(lambda task: _column(*task), tasks, threads), pa.large_string())
+        cells.words[position] = pa.chunked_array([chunk.dictionary for chunk in chunks]).unique()
+
+
+def _gathering(coded: Column) -> Any:
+    from nearfield.tables.gathering import PADDING, Gathering
+
+    words = pa.concat_arrays(
+        [coded.dictionary.cast(pa.large_string()), pa.array(["", " " * PADDING], pa.large_string())]
+    )
+    ends = np.frombuffer(words.buffers()[1], np.int64, len(words))
+    picks = (coded.indices.fill_null(len(coded.dictionary)) if coded.null_count else coded.indices).to_numpy()
+    if picks.view(np.uint32).max(initial=0) > len(coded.dictionary):
+        raise pa.ArrowInvalid("a cell is not in its column's dictionary")
+    return Gathering(np.frombuffer(words.buffers()[2], np.uint8), np.column_stack([ends[:-1], np.diff(ends)]), picks)
+
+
+def _column(gathering: Any, coded: Column) -> Column:
+    return gathering.column(pa.concat_arrays([coded.is_valid()]).buffers()[1] if coded.null_count else None)
