@@ -10,12 +10,13 @@ _FEW_PLACES = 4  # So few different rows are no grid, but places of their own.
 
 def grid_steps(X: Array) -> Array:
     """Each column's step, or 0 where most gaps between its values differ."""
-    steps = np.zeros(X.shape[1])
-    for column, values in enumerate(X.T):
-        gaps = np.sort(np.diff(np.unique(values)))
-        if len(gaps) and 2 * np.isclose(gaps, gaps[(len(gaps) - 1) // 2], 1e-3, 0).sum() >= len(gaps):
-            steps[column] = gaps[(len(gaps) - 1) // 2]
-    return steps
+    if len(X) < 2:
+        return np.zeros(X.shape[1])
+    gaps = np.sort(np.diff(np.sort(X.T)))  # A line for each column, with the gaps between equal values first.
+    counts = np.count_nonzero(gaps, axis=1)
+    steps = gaps[np.arange(len(gaps)), gaps.shape[1] - counts + (counts - 1) // 2]
+    is_regular = 2 * (np.abs(gaps - steps[:, None]) <= 1e-3 * steps[:, None]).sum(axis=1) >= counts
+    return np.where(is_regular, steps, 0.0).astype(np.float64)
 
 
 def off_the_grid(X: Array) -> Array:

@@ -49,17 +49,19 @@ def sample_rows(count: int, size: int, seed: int = 0) -> Array:
     return np.sort(np.random.default_rng(seed).choice(count, size, replace=False, shuffle=False))
 
 
-def spread_rows(count: int) -> Array:
-    """81 row numbers from all over. Of fewer rows, some come twice."""
-    return (_PLACES * count).astype(np.int64)
+def spread_rows(rows: Any) -> Array:
+    """81 rows from all over, or 27 or 9 of a small table. Some may come twice."""
+    step = 1 if len(rows) > 2000 else 3 if len(rows) > 300 else 9
+    return rows[(_PLACES[step // 2 :: step] * len(rows)).astype(np.int64)]
 
 
 def middle_of(rows: Any) -> Array:
-    """An origin that a few far rows do not pull away from the rest.
+    """An origin that a few far rows do not pull away from the rest."""
+    return rough_median(spread_rows(rows))
 
-    It is the median of medians of three, since NumPy's own takes a microsecond for each column.
-    """
-    sample = rows[spread_rows(len(rows))]
+
+def rough_median(sample: Array) -> Array:
+    """The median of medians of three, since NumPy's own takes a microsecond for each column."""
     while len(sample) > 1:
         a, b, c = sample[::3], sample[1::3], sample[2::3]
         sample = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))

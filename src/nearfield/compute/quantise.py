@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, aligned, middle_of, round_up, spans, spread_rows
+from nearfield.compute.arrays import Array, aligned, rough_median, round_up, spans, spread_rows
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.simd import Vector, fma, is_unsigned, lane_max, lane_sum, load, splat, to_float32
 from nearfield.compute.threads import run
@@ -45,8 +45,8 @@ class Quantiser:
 
     def __init__(self, rows: Array, is_coarse: bool = False, scale: float | None = None) -> None:
         # The error grows with the distance from the centre, so a few far rows must not move it.
-        sample = rows[spread_rows(len(rows))]
-        self.centre, self.is_coarse = middle_of(sample), is_coarse
+        sample = spread_rows(rows)
+        self.centre, self.is_coarse = rough_median(sample), is_coarse
         sample = sample - self.centre
         self.scale = scale or 2.0 ** -min(max(math.frexp(np.abs(sample).max())[1] + 1, -400), 400)
         self._usual_error = math.sqrt(rows.shape[1] / 12) / _LENGTH
@@ -138,13 +138,7 @@ def _quantise(
 
 
 @inline
-def exact_products(products: Vector, others: Quantised, row: int) -> Vector:
-    """The tile's products of one of the `others` with a panel, as float32 and without the panel's 128."""
-    return to_float32(products - others.offsets[row] if is_unsigned(others.words) else products)
-
-
-@inline
 def lower_bounds(products: Vector, steps: Vector, terms: Vector, others: Quantised, row: int) -> Vector:
     """From the tile's products of one of the `others` with a panel, and the panel's steps and terms."""
-    found = exact_products(products, others, row) * steps
+    found = to_float32(products - others.offsets[row] if is_unsigned(others.words) else products) * steps
     return fma(found, np.float32(-2) * others.steps[row], terms + others.terms[row])

@@ -228,7 +228,8 @@ def at_most(_: Any, a: Any, b: Any) -> Any:
     """A bit for each lane where a <= b, which NaN never is. A scalar `b` is rounded to the type of the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        passed = builder.fcmp_ordered("<=", values[0], _as_vector(context, builder, values[1], b, a))
+        compare = builder.fcmp_ordered if isinstance(a.dtype, types.Float) else builder.icmp_signed
+        passed = compare("<=", values[0], _as_vector(context, builder, values[1], b, a))
         return builder.zext(builder.bitcast(passed, ir.IntType(a.lanes)), _I64)
 
     return types.int64(a, b), emit

@@ -17,7 +17,7 @@ from nearfield.distributed.ranks import quantile
 from nearfield.distributed.remote import Remote
 from nearfield.distributed.space import box_of
 from nearfield.distributed.tasks import Task, each, fetch, keep, keep_apart, one
-from nearfield.outliers.density import Density, add_up, beside_one_location
+from nearfield.outliers.density import NO_COPIES, OTHER_COPIES, Density, add_up, beside_one_location
 from nearfield.search.block import Block
 from nearfield.search.metrics import BuiltIn
 
@@ -59,7 +59,7 @@ class _Means(Within):
 
     def note(self, cell: Cell, values: Any, is_own: bool, answer: Array, block: Block) -> None:
         for own, is_reach, totals in zip(values, self._are_reaches, answer.T[1:], strict=True):
-            add_up(block, own, cell.weights, is_reach, is_own, totals, answer.T[0])
+            add_up(block, own, cell.weights, is_reach, OTHER_COPIES if is_own else NO_COPIES, totals, answer.T[0])
 
     def merge(self, first: Array, second: Array) -> Array:
         return first + second

@@ -26,6 +26,9 @@ from nearfield.search.index import Index, too_few_distances
 from nearfield.search.rows import varying_columns
 
 _SPARE_PAIRS = 64  # Tied neighbours that are kept for the average query, beyond 2k.
+# Where the queries are the locations, the rows at a query's own are its neighbours too, though in no list.
+NO_COPIES, OTHER_COPIES, _ALL_COPIES = range(3)
+_MEASURED_PAIRS = 2**22  # Up to so many, their distances are kept too.
 
 
 @dataclass
@@ -70,7 +73,7 @@ class _Neighbourhoods:
         self._blocks: list[Block] = []
         self._dropped = np.zeros(len(sizes), bool)
         self._room = len(sizes) * (2 * k + _SPARE_PAIRS)
-        self._k, self._sizes = k, sizes
+        self._k, self._sizes, self._is_small = k, sizes, len(sizes) * k <= _MEASURED_PAIRS
         self.kdist, self._radii = np.empty(len(sizes)), np.empty(len(sizes))
         self.twins: list[Array] = []  # Pairs of rows that are one location.
         index.visit_nearest(self._keep, k + (queries is not None), queries, widen=self._widen)
@@ -94,7 +97,7 @@ class _Neighbourhoods:
             self._dropped[ids] = True
         else:
             self._room -= size
-            self._blocks.append(self._index.shelve(block))
+            self._blocks.append(self._index.shelve(block, keep_distances=self._is_small))
 
     def _note_twins(self, block: Block) -> None:
         owners = block.queries[block.owners()]
@@ -106,12 +109,13 @@ class _Neighbourhoods:
         if (has_twin := lowest < len(self._index)).any():
             self.twins.append(np.stack([block.queries, lowest])[:, has_twin])
 
-    def mean(self, values: Array, weights: Array, at_least_distance: bool) -> Array:
-        """The mean of values[o] over N(p), each raised to d(p, o) if asked."""
-        (totals, counts), is_own = np.empty((2, len(self.kdist))), self._queries is None
+    def mean(self, values: Array, weights: Array, at_least_distance: bool, as_new: bool = False) -> Array:
+        """The mean of values[o] over N(p), each raised to d(p, o) if asked. `as_new` puts p itself into N(p)."""
+        totals, counts = np.empty((2, len(self.kdist)))
+        own = NO_COPIES if self._queries is not None else _ALL_COPIES if as_new else OTHER_COPIES
 
         def add(block: Block) -> None:
-            add_up(block, values, weights, at_least_distance, is_own, totals, counts)
+            add_up(block, values, weights, at_least_distance, own, totals, counts)
 
         def add_shelved(block: Block) -> None:
             add(self._index.unshelve(block, self._queries) if at_least_distance else block)
@@ -124,12 +128,12 @@ class _Neighbourhoods:
 
 @kernel
 def add_up(
-    block: Block, values: Array, weights: Array, at_least_distance: bool, is_own: bool, totals: Array, counts: Array
+    block: Block, values: Array, weights: Array, at_least_distance: bool, own: int, totals: Array, counts: Array
 ) -> None:
     """For each query, the weighted sum of values[o] over its list, and the weight."""
     for i in range(len(block.queries)):
         query = block.queries[i]
-        count = weights[query] - 1 if is_own else 0  # A row's duplicates are its neighbours too.
+        count = 0 if own == NO_COPIES else weights[query] - (own == OTHER_COPIES)
         total = count * values[query] if count else 0.0
         for at in range(block.starts[i], block.starts[i + 1]):
             row = block.rows[at]
@@ -138,8 +142,8 @@ def add_up(
         totals[query], counts[query] = total, count
 
 
-def fit_density(index: Index, k: int) -> tuple[Density, Index, Array]:
-    """The model, the index of its locations, and each row's LOF."""
+def fit_density(index: Index, k: int, as_new: bool = False) -> tuple[Density, Index, Array]:
+    """The model, the index of its locations, and each row's LOF, or with `as_new` what `score_new` would give it."""
     rows, location_of = index.equal_rows()
     columns = varying_columns(index.points)
     sizes = index.metric.sizes(index.points, columns)[rows]
@@ -153,7 +157,8 @@ def fit_density(index: Index, k: int) -> tuple[Density, Index, Array]:
             if not found.kdist.all():  # Only with such gaps.
                 found.kdist[found.kdist == 0] = found.kdist[found.kdist > 0].min(initial=1.0)
             lrd = 1 / found.mean(found.kdist, weights, at_least_distance=True)
-            factors = found.mean(lrd, weights, at_least_distance=False) / lrd
+            factors = found.mean(lrd, weights, at_least_distance=False, as_new=as_new)
+            factors = factors * found.mean(found.kdist, weights, True, as_new) if as_new else factors / lrd
             return Density(k, rows, weights, found.kdist, lrd, columns, usual_size), locations, factors[location_of]
         kept, merged = _merge(np.hstack(found.twins), len(rows))
         rows, sizes, location_of = rows[kept], sizes[kept], merged[location_of]

@@ -64,13 +64,14 @@ class OutlierDetector(Detector, BaseEstimator):
         chosen = generator(self.random_state).choice(len(X), min(len(X), _LOCAL_SAMPLE), replace=False)
         self._sample = X[chosen].astype(np.float64)
         self._spreads = _spreads(self._sample)
-        self._build()
-        isolation, local = self._measure(X)
+        factors = self._build()
+        isolation, local = self._measure(X, factors[np.argsort(chosen)] if len(chosen) == len(X) else None)
         self._limit = _isolation_limit(isolation, int(_graded_columns(self._sample[:_WIDE_SAMPLE]).sum()))
         self._set_scores(self._combine(isolation, local))
         return self
 
-    def _build(self) -> None:
+    def _build(self) -> Array:
+        """Returns the LOF that the rows of the sample get as new rows."""
         wide = self._sample[:_WIDE_SAMPLE]
         k = min(max(round(_GROUP_SHARE * len(wide)), 3), max(len(wide) // 2, 1))
         self._views = [KNNOutlierDetector(k, n_jobs=self.n_jobs).fit(wide / spread) for spread in self._spreads]
@@ -81,24 +82,28 @@ class OutlierDetector(Detector, BaseEstimator):
             _usual(np.hypot(view.outlier_scores_, floor)) for view, floor in zip(self._views, self._floors, strict=True)
         ]
         index = Index(self._sample / self._spreads[0], resolve("euclidean"), k=_LOCAL_K, n_jobs=self.n_jobs)
-        self._density, self._locations, _ = fit_density(index, min(_LOCAL_K, max(len(index) // 4, 1)))
+        k = min(_LOCAL_K, max(len(index) // 4, 1))
+        self._density, self._locations, factors = fit_density(index, k, as_new=True)
+        return factors
 
     def _scaled(self, X: Array, view: int) -> Array:
-        return frozen(np.clip(X / self._spreads[view], -LARGEST_VALUE, LARGEST_VALUE))
+        scaled = X / self._spreads[view]
+        return frozen(scaled.clip(-LARGEST_VALUE, LARGEST_VALUE, out=scaled))
 
-    def _measure(self, X: Array) -> tuple[Array, Array]:
+    def _measure(self, X: Array, factors: Array | None = None) -> tuple[Array, Array]:
+        """`factors` are the rows' LOF, if that is known."""
         isolation, local = np.zeros(len(X)), np.ones(len(X))
         for span in spans(len(X), max(4096, _BLOCK_CELLS // X.shape[1])):
-            for number, view in enumerate(self._views):
-                distances = np.hypot(view._score(self._scaled(X[span], number)), self._floors[number])
-                isolation[span] += distances / self._units[number] / len(self._views)
+            scaled = [self._scaled(X[span], number) for number in range(len(self._views))]
+            for view, rows, floor, unit in zip(self._views, scaled, self._floors, self._units, strict=True):
+                isolation[span] += np.hypot(view._score(rows), floor) / unit / len(self._views)
             if len(self._locations) > 1:
-                local[span] = self._local(self._scaled(X[span], 0))
+                known = score_new(self._density, self._locations, scaled[0]) if factors is None else factors[span]
+                local[span] = self._local(scaled[0], known)
         return isolation, local
 
-    def _local(self, scaled: Array) -> Array:
+    def _local(self, scaled: Array, factors: Array) -> Array:
         """LOF, but no higher than the distance warrants: beside near-copies any slight difference has a high LOF."""
-        factors = score_new(self._density, self._locations, scaled)
         high = np.flatnonzero(factors > _LOCAL_LIMIT / 2)
         distances = self._locations.nearest(min(self._density.k, len(self._locations)), scaled, high)[0][:, -1]
         factors[high] = np.minimum(factors[high], _LOCAL_LIMIT / 2 * np.maximum(2 * distances / _LEAST_DISTANCE, 1))
@@ -175,13 +180,14 @@ def _spreads(sample: Array) -> Array:
 
     Where the quartiles are equal, the distance within which nine tenths of the other values lie stands in.
     """
-    low, first, third, high = np.quantile(sample, [0, 0.25, 0.75, 1], axis=0, method="nearest")
+    columns = np.sort(np.ascontiguousarray(sample.T))
+    low, first, third, high = columns[:, np.around((len(sample) - 1) * np.array([0, 0.25, 0.75, 1])).astype(int)].T
     rounding = 1e-12 * np.maximum(np.abs(first), np.abs(third)) + 1e-100
     whole, middle = np.where(high - low > rounding, high - low, 1.0), third - first
     for column in np.flatnonzero(middle <= rounding):
-        offsets = np.abs(sample[:, column] - first[column])
+        offsets = np.abs(columns[column] - first[column])
         others = offsets[offsets > rounding[column]]
-        middle[column] = np.quantile(others, 0.9, method="lower") if len(others) else whole[column]
+        middle[column] = np.sort(others)[int(0.9 * (len(others) - 1))] if len(others) else whole[column]
     return np.stack([middle, whole])
 
 

@@ -13,7 +13,7 @@ from nearfield.search.estimator import NeighborsEstimator
 from nearfield.search.index import too_few_distances
 from nearfield.search.metrics import TIE
 
-_SUMMARIES: dict[str, Any] = {"largest": np.max, "mean": np.mean, "median": np.median}
+_METHODS = "largest", "mean", "median"
 
 
 class KNNOutlierDetector(Detector, NeighborsEstimator):
@@ -62,7 +62,7 @@ class KNNOutlierDetector(Detector, NeighborsEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the rows of X. They are not copied, so do not change them afterwards."""
         k = check_count(self.n_neighbors, "n_neighbors")
-        check_choice(self.method, "method", tuple(_SUMMARIES))
+        check_choice(self.method, "method", _METHODS)
         check_contamination(self.contamination)
         self._fit_index(self._validate(X, reset=True), k)
         if self.n_samples_fit_ < 2:
@@ -77,7 +77,7 @@ class KNNOutlierDetector(Detector, NeighborsEstimator):
     def _import_state(self, state: State) -> None:
         super()._import_state(state)
         self._import_scores(state)
-        check_choice(self.method, "method", tuple(_SUMMARIES))
+        check_choice(self.method, "method", _METHODS)
         self.n_neighbors_ = min(check_count(state["k"], "k"), self.n_samples_fit_ - 1)
 
     def _score(self, X: Any) -> Array:
@@ -91,10 +91,13 @@ class KNNOutlierDetector(Detector, NeighborsEstimator):
 
         def keep(block: Block) -> None:
             skipped = (block.kth(1) <= same) & is_new
-            if np.isinf(block.kth(k + skipped)).any():
+            found = block.kth(k + skipped)
+            if np.isinf(found).any():
                 raise too_few_distances(k)
-            distances = block.distances[(block.starts[:-1] + skipped)[:, None] + np.arange(k)]
-            scores[block.queries] = _SUMMARIES[self.method](distances, axis=1)
+            if self.method != "largest":
+                distances = block.distances[(block.starts[:-1] + skipped)[:, None] + np.arange(k)]
+                found = (np.mean if self.method == "mean" else np.median)(distances, axis=1)
+            scores[block.queries] = found
 
         self._index.visit_nearest(keep, k + is_new, queries)
         return scores

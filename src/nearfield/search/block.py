@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfield.compute.arrays import Array
 from nearfield.compute.jit import inline, kernel
+from nearfield.compute.simd import prefetch
 
 MAX_PAIRS = 2**20  # In one block, unless a single query has more.
 
@@ -100,7 +101,10 @@ def sort_lists(block: Block) -> None:
     """Most lists arrive nearly sorted, which suits insertion sort. The rest get Shell sort."""
     for i in range(len(block.queries)):
         start, stop = block.starts[i], block.starts[i + 1]
-        if not _insertion_pass(block, start, stop, 1, 16 * (stop - start)):
+        is_sorted = True
+        for at in range(np.uint64(start + 1), np.uint64(stop)):
+            is_sorted &= block.distances[at - np.uint64(1)] < block.distances[at]
+        if not is_sorted and not _insertion_pass(block, start, stop, 1, 16 * (stop - start)):
             gap = stop - start
             while gap > 1:
                 gap = (gap * 4 // 9) | 1
@@ -137,10 +141,14 @@ def copy_heads(block: Block, places: Array, distances: Array, rows: Array) -> in
     """Write the start of each list to its place in the outputs. Returns how many lists were too short."""
     k, short = distances.shape[1], 0
     for i in range(len(block.queries)):
-        start, place = block.starts[i], places[i]
+        start, place, ahead = block.starts[i], places[i], places[min(i + 8, len(places) - 1)]
+        for j in range(0, k + 7, 8):  # The places are scattered.
+            prefetch(distances, ahead * k + j)
+            prefetch(rows, ahead * k + j)
         if block.starts[i + 1] - start < k:
             short += 1
             continue
         for j in range(k):
-            distances[place, j], rows[place, j] = block.distances[start + j], block.rows[start + j]
+            at = np.uint64(start + j)
+            distances[np.uint64(place), j], rows[np.uint64(place), j] = block.distances[at], block.rows[at]
     return short

@@ -17,12 +17,13 @@ from nearfield.search.metrics import BuiltIn, Metric
 from nearfield.search.pairwise import Pairwise
 from nearfield.search.rows import subset, take
 from nearfield.search.scan import Scan
-from nearfield.search.shortlist import ROW_MASK
+from nearfield.search.shortlist import count_passing
 from nearfield.search.tree import GROUP, Tree
 
 _NARROW = 5  # Up to this many columns the tree wins whatever the data.
 _TINY = 2**13  # So it does up to this many values, because it has the least to set up.
 _FEW_ROWS = 2048  # Below this, trying the tree costs more than it can save.
+_FEW_FOR_EACH = 30  # With fewer rows for each neighbour, it prunes too little.
 _TREE_SHARE = 0.2  # The tree pays while it scores less than this share of the rows.
 _HOPELESS_SHARE = 0.8
 _BLUR_SHARE = 0.3
@@ -45,7 +46,7 @@ def _for_distinct_rows(points: Rows, metric: BuiltIn, algorithm: str, k: int, th
     count, columns = points.shape
     if algorithm in ("kd_tree", "ball_tree") or not isinstance(metric.norm, Euclidean) or columns > MAX_COLUMNS:
         return Tree(points, metric, threads)
-    if algorithm == "brute":
+    if algorithm == "brute" or (columns > 3 and 500 < count < _FEW_FOR_EACH * k):
         return Scan(points, metric, threads)
     if columns <= _NARROW or count * columns <= _TINY:
         return Tree(points, metric, threads)
@@ -62,8 +63,7 @@ def _for_distinct_rows(points: Rows, metric: BuiltIn, algorithm: str, k: int, th
 def _is_sharp(scan: Scan, k: int) -> bool:
     """Whether rounding is small beside the distances between neighbours. It is not in tight, distant clusters."""
     batch = take(scan.points, sample_rows(len(scan.points), scan.group))
-    shortlist = scan.shortlist(batch, min(k + 1, _PROBE_K))
-    scan.sift(batch, shortlist)
+    shortlist = scan.candidates(batch, min(k + 1, _PROBE_K))[0]
     return bool(np.median(shortlist.slack / shortlist.limits[: len(batch)]) < _BLUR_SHARE)
 
 
@@ -75,8 +75,7 @@ def _paying_coarse_scan(points: Array, metric: BuiltIn, k: int, threads: int) ->
         return None
     trial = CoarseScan(subset(points, sample_rows(count, max(1024, count // 16))), metric, threads)
     found = trial.first_sifting(take(trial.points, sample_rows(len(trial.points), 48)), 4)
-    passed = ((found.keys & ~ROW_MASK).view(np.float64) <= found.limits[: len(found.keys), None]).sum(axis=1)
-    crowding = float(np.quantile(passed - 1, 0.75)) / 3  # A row finds itself too.
+    crowding = float(np.quantile(count_passing(found) - 1, 0.75)) / 3  # A row finds itself too.
     return CoarseScan(points, metric, threads, crowding) if crowding < min(affordable, _MOST_CROWDING) else None
 
 
@@ -96,4 +95,4 @@ def _scored_share(tree: Tree, k: int) -> float:
     firsts = (2 * np.arange(groups) + 1) * (count // GROUP) // (2 * groups) * GROUP
     ids = tree.order(tree.points, 1)[(firsts[:, None] + np.arange(GROUP)).ravel()]
     batch = take(tree.points, ids)
-    return tree.sift(batch, tree.shortlist(batch, k)) * LEAF / (len(ids) * count)
+    return tree.sift(batch, tree.shortlist(tree.magnitudes(batch), k)) * LEAF / (len(ids) * count)

@@ -37,9 +37,6 @@ class CoarseScan(Scan):
     def _sharp(self) -> Scan:
         return Scan(self.points, self.metric, 1)
 
-    def magnitudes(self, batch: Array) -> Array:
-        return np.zeros(len(batch))
-
     def batch_size(self, count: int, k: int) -> int:
         return super().batch_size(count, self._width(k))
 
@@ -55,7 +52,11 @@ class CoarseScan(Scan):
         return shortlist
 
     def candidates(self, batch: Array, k: int) -> tuple[Shortlist, Array]:
-        first, second, horizons = self.first_sifting(batch, k), self.shortlist(batch, k), np.empty(len(batch))
+        first, second, horizons = (
+            self.first_sifting(batch, k),
+            self.shortlist(np.zeros(len(batch)), k),
+            np.empty(len(batch)),
+        )
         scratch = np.empty(_LANES), np.empty(1, np.int32)
         _score_again(batch, self.points, self._quantise.scale, first, second, horizons, *scratch)
         return second, horizons

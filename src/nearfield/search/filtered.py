@@ -61,10 +61,10 @@ class Filtered(Backend):
         largest = min(self.largest_batch, _BATCH_KEYS // list_width(k, self.spare))
         return round_up(max(1, int(min(wanted, largest))), self.group)
 
-    def shortlist(self, batch: Rows, k: int) -> Shortlist:
+    def shortlist(self, magnitudes: Array, k: int) -> Shortlist:
         """Its limits leave room for rounding. Too little room would cost a second search, never a neighbour."""
         growth = 1 + 4 * (KEY_ERROR + self.error + self.metric.error)
-        slack = 4 * self.error * self.magnitudes(batch) + self._least_slack
+        slack = 4 * self.error * magnitudes + self._least_slack
         return for_nearest(k, list_width(k, self.spare), growth, slack)
 
     @cached_property
@@ -73,7 +73,7 @@ class Filtered(Backend):
 
     def candidates(self, batch: Rows, k: int) -> tuple[Shortlist, Array]:
         """And for each query, a score up to which the shortlist was offered every row that it wanted."""
-        shortlist = self.shortlist(batch, k)
+        shortlist = self.shortlist(self.magnitudes(batch), k)
         self.sift(batch, shortlist)
         return shortlist, np.full(batch.shape[0], np.inf)
 

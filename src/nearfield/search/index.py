@@ -142,14 +142,14 @@ class Index:
         radii = np.broadcast_to(np.asarray(radius, np.float64), self.count(queries))
         self._search(lambda rows, ids, to: self.backend().within(rows, ids, radii[ids], to), visit, 1, queries, only)
 
-    def shelve(self, block: Block) -> Block:
+    def shelve(self, block: Block, keep_distances: bool = False) -> Block:
         """A compact copy of a block. Distances, two thirds of its size, are left out if `unshelve` can compute them."""
         size = block.starts[-1]
-        distances = block.distances[: 0 if isinstance(self.metric, BuiltIn) else size]
-        return block._replace(rows=block.rows[:size].copy(), distances=distances.copy())
+        distances = block.distances[: size if keep_distances or not isinstance(self.metric, BuiltIn) else 0]
+        return Block(block.queries, block.starts, block.rows[:size].copy(), distances.copy())
 
     def unshelve(self, block: Block, queries: Rows | None) -> Block:
-        if isinstance(self.metric, BuiltIn):
+        if isinstance(self.metric, BuiltIn) and len(block.distances) < len(block.rows):
             block = block._replace(distances=np.empty(len(block.rows)))
             batch = take(self.points if queries is None else queries, block.queries)
             measure(self.metric.formula, batch, kernel_rows(self.points), block)

@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 
 from nearfield.compute.arrays import Array, spans
-from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import Vector, load, splat, store, to_float64, transposed
+from nearfield.compute.jit import generic, inline, kernel
+from nearfield.compute.simd import Vector, load, prefetch, splat, store, to_float64, transposed
 from nearfield.compute.threads import checkpoint
 from nearfield.search.backend import Rows
 from nearfield.search.block import Block
-from nearfield.search.distances import Cosine, Euclidean, Formula, distance, fold, from_squares
+from nearfield.search.distances import Cosine, Euclidean, Formula, SparseRows, distance, fold, from_squares
 from nearfield.search.rows import kernel_rows
 
 _CALL_WORK = 2**24  # Coordinates compared in one kernel call.
 _WIDE = 24  # From so many columns, a sum takes too long for the CPU to start on the next one meanwhile.
 _LANES = 8
+_AHEAD = 32
 
 
 def measure(formula: Formula, batch: Rows, points: Any, block: Block) -> None:
@@ -31,11 +32,23 @@ def measure(formula: Formula, batch: Rows, points: Any, block: Block) -> None:
             _measure(formula, queries, points, block, span.start, span.stop)
 
 
+@generic
+def _fetch(points: Any, row: int) -> None:
+    prefetch(points, row * points.shape[1])
+
+
+@_fetch.register(SparseRows)
+def _sparse_fetch(points: Any, row: int) -> None:
+    prefetch(points.starts, row)
+
+
 @kernel
 def _measure(formula: Formula, queries: Any, points: Any, block: Block, start: int, stop: int) -> None:
     for query in range(len(block.queries)):
         for at in range(max(start, block.starts[query]), min(stop, block.starts[query + 1])):
-            block.distances[at] = distance(formula, queries, query, points, np.uint32(block.rows[at]))
+            _fetch(points, block.rows[np.uint64(min(at + _AHEAD, stop - 1))])
+            value = distance(formula, queries, query, points, np.uint32(block.rows[np.uint64(at)]))
+            block.distances[np.uint64(at)] = value
 
 
 @inline

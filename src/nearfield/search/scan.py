@@ -10,6 +10,7 @@ from nearfield.compute.threads import checkpoint
 from nearfield.compute.tile import LANES, ROWS, tile
 from nearfield.search.filtered import Filtered
 from nearfield.search.metrics import BuiltIn
+from nearfield.search.opening import open_scan, split_panels
 from nearfield.search.shortlist import Shortlist, offer
 
 _CALL_WORK = 2**31  # Pairs of coordinates in one kernel call.
@@ -27,15 +28,20 @@ class Scan(Filtered):
         super().__init__(points, metric, query_cost=count * columns / 12)
         self._quantise = Quantiser(coordinates, self.is_coarse)
         self.error = self._quantise.error
-        self.largest_batch = min(max(2**18 // columns, 48), 384)  # The batch and one panel share the L2 cache.
         self._panels, self._rows = self._quantise.panels(coordinates, threads), np.arange(count, dtype=np.int32)
+        self._splits: dict[int, tuple[Array, Array]] = {}
+        # After the opening, the batch, its lists and one panel share the second cache.
+        self.largest_batch = min(max(2**18 // columns, 48), 384 if count > 1024 else 2048)
 
     def reach(self, distances: Array) -> Array:
         with np.errstate(over="ignore"):
             return self.metric.reach(distances) * self._quantise.scale**2 + UNDERFLOW
 
-    def magnitudes(self, batch: Array) -> Array:
-        return np.abs(self.quantised(batch).terms[: len(batch)], dtype=np.float64)
+    def candidates(self, batch: Array, k: int) -> tuple[Shortlist, Array]:
+        queries = self.quantised(batch)
+        shortlist = self.shortlist(np.abs(queries.terms[: len(batch)], dtype=np.float64), k)
+        self.scan(queries, shortlist)
+        return shortlist, np.full(len(batch), np.inf)
 
     def quantised(self, batch: Array) -> Quantised:
         return self._quantise(self.metric.embed(batch), ROWS)
@@ -44,11 +50,15 @@ class Scan(Filtered):
         self.scan(self.quantised(batch), shortlist)
 
     def scan(self, queries: Quantised, shortlist: Shortlist) -> None:
-        scores = np.empty(LANES, np.float32)
+        if shortlist.k not in self._splits:
+            self._splits[shortlist.k] = split_panels(self._panels, shortlist.k)
+        (opened, rest), scores = self._splits[shortlist.k], np.empty(LANES, np.float32)
+        if len(opened):
+            open_scan(self._panels, opened, queries, shortlist)
         panel_work = (queries.words.size + 32 * len(queries.steps)) * LANES
-        for span in spans(len(self._panels.words), max(1, _CALL_WORK // panel_work)):
+        for span in spans(len(rest), max(1, _CALL_WORK // panel_work)):
             checkpoint()
-            _scan(self._panels, self._rows, span.start, span.stop, queries, shortlist, scores)
+            _scan(self._panels, self._rows, rest[span], queries, shortlist, scores)
 
 
 @inline
@@ -71,9 +81,9 @@ def _sift_products(
 
 @kernel
 def _scan(
-    panels: Quantised, rows: Array, start: int, stop: int, queries: Quantised, shortlist: Shortlist, scores: Array
+    panels: Quantised, rows: Array, chosen: Array, queries: Quantised, shortlist: Shortlist, scores: Array
 ) -> None:
-    for panel in range(start, stop):
+    for panel in chosen:
         first = panel * LANES
         for query in range(0, len(queries.words), ROWS):
             a, b, c, d, e, f = tile(panels.words, panel, queries.words, query)

@@ -53,6 +53,12 @@ def for_limits(limits: Array, capacity: int) -> Shortlist:
     return Shortlist(0, np.empty((0, 0), np.int64), _padded(len(limits), limits), 1.0, np.empty(0), counts, log)
 
 
+def count_passing(shortlist: Shortlist) -> Array:
+    """For each query, the candidates in its list that are within its limit."""
+    scores = (shortlist.keys & ~ROW_MASK).view(np.float64)
+    return (scores <= shortlist.limits[: len(scores), None]).sum(axis=1)
+
+
 def _padded(count: int, values: Any) -> Array:
     limits = np.full(count + _PADDING, np.nan)
     limits[:count] = values
@@ -71,7 +77,7 @@ def horizon_of(shortlist: Shortlist, query: int) -> float:
 
 
 @inline
-def _key(score: float, row: int) -> int:
+def key_of(score: float, row: int) -> int:
     return (max(to_bits(score), 0) & ~ROW_MASK) | row
 
 
@@ -80,8 +86,8 @@ def _next_two(mask: int, scores: Array, rows: Array, first: int) -> tuple[int, i
     """Two keys in order, and the rest of the mask. Inserting two at once costs little more than one."""
     lane, rest = lowest_bit(mask), mask & mask - 1
     other = lowest_bit(rest if rest else mask)
-    a = _key(scores[lane], rows[first + lane])
-    b = _key(scores[other], rows[first + other]) | (0 if rest else 2**63 - 1)
+    a = key_of(scores[lane], rows[first + lane])
+    b = key_of(scores[other], rows[first + other]) | (0 if rest else 2**63 - 1)
     return min(a, b), max(a, b), rest & rest - 1
 
 
@@ -107,6 +113,12 @@ def _insert(keys: Array, query: int, low: int, high: int) -> None:
 
 
 @inline
+def update_limit(shortlist: Shortlist, query: int) -> None:
+    kth = score_of(shortlist.keys[query, shortlist.k - 1])
+    shortlist.limits[query] = kth * shortlist.growth + shortlist.slack[query]
+
+
+@inline
 def _keep_lowest(shortlist: Shortlist, query: int, mask: int, scores: Array, rows: Array, first: int) -> None:
     keys = shortlist.keys
     if keys.shape[1] == _STEP:  # The whole list stays in registers.
@@ -118,7 +130,7 @@ def _keep_lowest(shortlist: Shortlist, query: int, mask: int, scores: Array, row
     while mask:
         low, high, mask = _next_two(mask, scores, rows, first)
         _insert(keys, query, low, high)
-    shortlist.limits[query] = score_of(keys[query, shortlist.k - 1]) * shortlist.growth + shortlist.slack[query]
+    update_limit(shortlist, query)
 
 
 @inline

@@ -4,19 +4,22 @@ A box is tested against a whole group at once, one query in each lane. A leaf is
 wants it, one row in each lane.
 """
 
+from typing import Any
+
 import numpy as np
 
 from nearfield.compute.arrays import Array, aligned, frozen, spans
-from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import Vector, at_most, load, lowest_bit, splat, store
+from nearfield.compute.jit import generic, inline, kernel
+from nearfield.compute.simd import Vector, at_most, fma, load, lowest_bit, splat, store
 from nearfield.compute.threads import checkpoint, run
 from nearfield.search.boxes import LEAF, NO_SPLIT, Boxes, build
-from nearfield.search.distances import Norm, fold
+from nearfield.search.distances import Euclidean, Norm, fold
 from nearfield.search.filtered import Filtered
 from nearfield.search.metrics import BuiltIn
 from nearfield.search.shortlist import ROW_BITS, ROW_MASK, Shortlist, offer
 
 GROUP = 32
+_FEW_ROWS = 4 * LEAF  # Any group of queries visits most of these.
 _CALL_WORK = 2**20  # Leaf columns scored before a kernel call returns to Python.
 
 
@@ -30,19 +33,20 @@ class Tree(Filtered):
         self.boxes = build(metric.embed(points), threads)
 
     def order(self, queries: Array, threads: int) -> Array:
-        step = max(1, len(queries) // 16)
+        keys, step = np.arange(len(queries)), max(1, len(queries) // 16)
+        if len(queries) <= GROUP or len(self.points) <= _FEW_ROWS:
+            return keys
         if len(queries) == len(self.points) and np.array_equal(queries[::step], self.points[::step]):
             # Most likely the tree's own rows. If not, the order is slower but still valid.
             return self.boxes.rows.astype(np.int64)
-        keys = np.arange(len(queries))
-        if len(queries) > GROUP:
 
-            def locate(span: slice) -> None:
-                _prefix_homes(self.boxes, self.metric.embed(frozen(queries[span], np.float64)), keys[span])
+        def locate(span: slice) -> None:
+            batch = self.metric.embed(frozen(queries[span], np.float64))
+            _prefix_homes(self.boxes, batch, keys[span], np.empty(GROUP, np.int64))
 
-            run(locate, spans(len(queries), 2**13), threads)
-            keys.sort()
-            keys &= ROW_MASK
+        run(locate, spans(len(queries), 2**13), threads)
+        keys.sort()
+        keys &= ROW_MASK
         return keys
 
     def sift(self, batch: Array, shortlist: Shortlist) -> int:
@@ -57,13 +61,24 @@ class Tree(Filtered):
         return total
 
 
+@generic
+def _score(norm: Any, total: Vector, difference: Vector) -> Vector:
+    """`fold`, but a score need not round as the distance does."""
+    return fold(norm, total, difference)
+
+
+@_score.register(Euclidean)
+def _fused_score(norm: Any, total: Vector, difference: Vector) -> Vector:
+    return fma(difference, difference, total)
+
+
 @inline
 def _nearer_child(tree: Boxes, node: int, queries: Array, query: int) -> int:
-    axis = tree.axes[node]
+    left, axis = np.uint64(2 * node), tree.axes[np.uint64(node)]
     if axis == NO_SPLIT:
         return 2 * node
-    value = queries[query, axis]
-    return 2 * node + (value - tree.bounds[2 * node, 1, axis] > tree.bounds[2 * node + 1, 0, axis] - value)
+    value, column = queries[np.uint64(query), np.uint32(axis)], np.uint32(axis)
+    return 2 * node + (value - tree.bounds[left, 1, column] > tree.bounds[left + np.uint64(1), 0, column] - value)
 
 
 @inline
@@ -75,9 +90,17 @@ def _home(tree: Boxes, queries: Array, query: int) -> int:
 
 
 @kernel
-def _prefix_homes(tree: Boxes, queries: Array, keys: Array) -> None:
-    for query in range(len(queries)):
-        keys[query] |= _home(tree, queries, query) << ROW_BITS
+def _prefix_homes(tree: Boxes, queries: Array, keys: Array, nodes: Array) -> None:
+    """Many queries go down level by level, so that none waits for its own loads."""
+    for first in range(0, len(queries), len(nodes)):
+        count = min(len(nodes), len(queries) - first)
+        for lane in range(count):
+            nodes[lane] = 1
+        for _ in range(lowest_bit(len(tree.axes))):
+            for lane in range(count):
+                nodes[lane] = _nearer_child(tree, nodes[lane], queries, first + lane)
+        for lane in range(count):
+            keys[first + lane] |= (nodes[lane] - len(tree.axes)) << ROW_BITS
 
 
 @inline
@@ -96,7 +119,7 @@ def wanting_box(tree: Boxes, norm: Norm, node: int, lanes: Array, limits: Array,
     total = splat(0.0, bound)
     for column in range(tree.bounds.shape[2]):
         x = load(lanes, column * GROUP, GROUP)
-        total = fold(norm, total, x - min(max(x, tree.bounds[node, 0, column]), tree.bounds[node, 1, column]))
+        total = _score(norm, total, x - min(max(x, tree.bounds[node, 0, column]), tree.bounds[node, 1, column]))
     return at_most(total, bound)
 
 
@@ -110,7 +133,7 @@ def leaf_scores(tree: Boxes, norm: Norm, leaf: int, queries: Array, query: int) 
     columns = queries.shape[1]
     total = splat(0.0, load(tree.panels, 0, LEAF))
     for column in range(columns):
-        total = fold(norm, total, load(tree.panels, (leaf * columns + column) * LEAF, LEAF) - queries[query, column])
+        total = _score(norm, total, load(tree.panels, (leaf * columns + column) * LEAF, LEAF) - queries[query, column])
     return total
 
 
