@@ -1,8 +1,6 @@
 """The sweep's grid. Each method has its shapes, and the distributions and forms take turns across all of them."""
 
 import itertools
-import subprocess
-import sys
 from functools import partial
 from importlib import import_module
 
@@ -10,9 +8,9 @@ import cluster_cases
 import decision_cases
 import forecast_cases
 import numpy as np
-import pandas as pd
 import recommend_cases
 import search_cases
+import sweep_commands
 import sweep_tables
 import table_cases
 from case import THREADS, Case, mostly_close, once
@@ -349,66 +347,26 @@ def sequence_cases():
         )
 
 
-SCRIPT = """
-import sys, numpy as np, pandas as pd
-from {library}.{module} import {name}
-table = pd.read_csv(sys.argv[1])
-X = table.drop(columns="y")
-X = ((X - X.mean()) / X.std(ddof=0)).to_numpy()
-{work}
-table.to_csv(sys.argv[2], index=False)
-"""
-# For each command: its options, and the class and the work of the script that does the same.
-COMMANDS = {
-    "outliers": (
-        ["--exclude", "y", "--method", "lof"],
-        ("neighbors", "LocalOutlierFactor"),
-        "table['score'] = -LocalOutlierFactor(n_jobs=-1).fit(X).negative_outlier_factor_",
-    ),
-    "cluster": (["--exclude", "y", "-k", "8"], ("cluster", "KMeans"), "table['cluster'] = KMeans(8).fit_predict(X)"),
-    "neighbors": (
-        ["--exclude", "y"],
-        ("neighbors", "NearestNeighbors"),
-        table_cases.SCRIPTS["neighbors"] + "sys.exit()",
-    ),
-    "regress": (
-        ["--target", "y", "--method", "knn"],
-        ("neighbors", "KNeighborsRegressor"),
-        "from sklearn.model_selection import GridSearchCV\n"
-        "grid = dict(n_neighbors=[1, 5, 20, 50], weights=['uniform', 'distance'], p=[1, 2])\n"
-        "table['prediction'] = GridSearchCV(KNeighborsRegressor(), grid).fit(X, table['y']).predict(X)",
-    ),
-}
+def save_and_load(library, X, Q, y):
+    """And answer a query, since a loaded model may build its index only then."""
+    model = once("model", lambda: build(library, "neighbors", "KNeighborsRegressor", len(X)).fit(X, y))
+    path = table_cases.scratch(f"{library}.model")
+    if library == "nearfield":
+        import_module(library).save(model, path)
+        return import_module(library).load(path).predict(Q)
+    import_module("joblib").dump(model, path)
+    return import_module("joblib").load(path).predict(Q)
 
 
-def _command_file(rows):
-    path = table_cases.scratch(f"sweep{rows}.csv")
-    if not path.exists():
-        X, _, y = sweep_tables.table(rows, 6, "sorted", "frame")
-        X.assign(y=y).to_csv(path, index=False, float_format="%.5f")
-    return (path,)
+def file_cases():
+    for rows in (100, 10**6):
+        yield Case(
+            f"save and load, {rows:,} x 5",
+            partial(sweep_tables.table, rows, 5, "heavy tails", "float64", 10),
+            {name: partial(save_and_load, name) for name in ("nearfield", "sklearn")},
+            mostly_close,
+            repeats(50 * rows),
+        )
 
 
-def _run(job, library, path):
-    (options, (module, name), work), out = COMMANDS[job], table_cases.scratch(f"{library}.csv")
-    script = SCRIPT.format(library=library, module=module, name=name, work=work)
-    arguments = (
-        ["-m", "nearfield", job, path, "-o", out, *options] if library == "nearfield" else ["-c", script, path, out]
-    )
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-    return lambda: len(pd.read_csv(out, usecols=[0]))
-
-
-def command_cases():
-    sizes = {
-        "outliers": (1000, 10**6),
-        "cluster": (1000, 10**6),
-        "neighbors": (1000, 200_000),
-        "regress": (1000, 20_000),
-    }
-    for job, rows in ((name, count) for name in COMMANDS for count in sizes[name]):
-        contestants = {name: partial(_run, job, name) for name in USUAL}
-        yield Case(f"{job} command, {rows:,} x 6", partial(_command_file, rows), contestants, int.__eq__)
-
-
-CASES = [*row_cases(), *frame_cases(), *sequence_cases(), *command_cases()]
+CASES = [*row_cases(), *frame_cases(), *sequence_cases(), *file_cases(), *sweep_commands.CASES]

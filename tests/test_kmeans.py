@@ -143,4 +143,4 @@ def test_distances_to_centres_equal_the_oracle(data, k):
     assert_allclose(distances_to(centres, X, 2), naive.distances(X, centres), rtol=1e-13)
     labels, squares = nearest_of_few(centres, X, 2)
     assert_array_equal(labels, naive.nearest_centre(X, centres))
-    assert_array_equal(np.sqrt(squares), naive.distances(X, centres).min(axis=1))
+    assert_allclose(np.sqrt(squares), naive.distances(X, centres).min(axis=1), rtol=1e-13)

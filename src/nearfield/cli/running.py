@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import nearfield
 from nearfield.cli.options import Reading, Run
 from nearfield.cli.places import Here
+from nearfield.cli.startup import postpone_unused
 from nearfield.cli.terminal import progress_bar, show
 from nearfield.compute.progress import Listener, before_compiling, listening
 from nearfield.files import FilePath, check_output
@@ -26,6 +27,7 @@ arguments: list[str] = []  # Of this run, for its report.
 def execute(job: Callable[..., Any], run: Run, inputs: Sequence[FilePath], place: Here | None = None) -> None:
     place, before_compiling[:] = place or Here(Reading(), run), [_say_compiling]
     with _exit_statuses():
+        postpone_unused()
         _check_outputs(run, inputs, place)
         with place.opened(inputs):
             _deliver(_in_background(lambda: job(seed=run.seed, threads=run.threads)), run, place)

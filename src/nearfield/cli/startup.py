@@ -25,6 +25,13 @@ class _Postponed(ModuleType):
 def start_quickly() -> None:
     # Imports make half a million objects and no garbage, which Python would look through again and again.
     gc.set_threshold(500_000)
-    # scikit-learn's base imports these, which few commands use.
-    for name in ("scipy.stats", "scipy.optimize"):
+
+
+def postpone_unused() -> None:
+    """scikit-learn's base imports these, which few commands use."""
+    import numpy
+
+    for name in ("scipy.stats", "scipy.optimize", "scipy.special"):
         sys.modules.setdefault(name, _Postponed(name))
+    for name in ("f2py", "testing"):
+        setattr(numpy, name, sys.modules.setdefault(f"numpy.{name}", _Postponed(f"numpy.{name}")))

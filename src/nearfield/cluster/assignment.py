@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfield.cluster.nearest import EXACT_LANES, Centres, Part, Scratch, assign, measure_centres, measure_rows
+from nearfield.cluster.iteration import iterate, measure_rows
+from nearfield.cluster.nearest import EXACT_LANES, Centres, Part, Scratch
 from nearfield.compute.arrays import Array, aligned, frozen, round_up, spans, zeros
 from nearfield.compute.quantise import Quantised, Quantiser
 from nearfield.compute.threads import checkpoint, run
@@ -13,6 +14,8 @@ from nearfield.compute.tile import LANES, ROWS
 _CALL_WORK = 2**31
 _TASK_WORK = 2**24
 _WIDE_TILE = 4096  # Centres times columns, from which choosing the centres for a panel costs less than it can save.
+_ALONE_WORK = 2**29  # For the steps of one call.
+_NO_PAIRS, _UNMOVED = np.empty((0, 0), np.float32), np.empty((0, 0))
 
 
 class Farthest(NamedTuple):
@@ -39,56 +42,63 @@ class Assignment:
         size = max(count // 16, _TASK_WORK // ((columns + 16) * k), 8 * k)
         self.spans = spans(count, round_up(min(size, max(2**22 // columns, 8 * k)), LANES))
         self._quantised = run(lambda span: self._quantise(X[span], 1), self.spans, threads)
-        self._previous = np.empty((0, columns))
-        self._parts: list[Part] = []
-        self._scratches: list[Scratch] = []
+        self._k, self._can_prune = 0, False
 
-    def _restart(self, k: int) -> None:
+    def _restart(self, centres: Array) -> None:
+        k, columns = centres.shape
+        self._k = k
         self.labels.fill(-1)
         self._gaps.fill(-np.inf)
-        self._padded = zeros((k, round_up(self.X.shape[1], EXACT_LANES)), np.float64)
-        self._parts = [
-            Part(
-                self.X[span],
-                self.weights[span],
-                rows,
-                self.labels[span],
-                self._gaps[span],
-                self._reaches[span],
-                np.zeros((k, self.X.shape[1] + 2)),
-            )
-            for span, rows in zip(self.spans, self._quantised, strict=True)
-        ]
-        self._scratches = [_scratch(part, k) for part in self._parts]
+        quantised, rounding = self._quantise.room(k, ROWS)
+        quantised.terms[k:] = np.inf
+        padded, (closing, moves) = zeros((k, round_up(columns, EXACT_LANES)), np.float64), np.empty((2, k), np.float32)
+        id_mask = (1 << k.bit_length()) - 1
+        self._centres = Centres(centres.copy(), quantised, rounding, padded, closing, moves, _NO_PAIRS, id_mask)
+        self._parts = [self._part(span, rows) for span, rows in zip(self.spans, self._quantised, strict=True)]
+        self._scratches = [_scratch(part, self._centres) for part in self._parts]
+        self._can_prune = centres.size >= _WIDE_TILE and 16 * k <= len(self.X) and k <= 4096
+
+    def _part(self, span: slice, rows: Quantised) -> Part:
+        state = self.labels[span], self._gaps[span], self._reaches[span]
+        return Part(self.X[span], self.weights[span], rows, *state, np.zeros((self._k, self.X.shape[1] + 2)))
 
     def update(self, centres: Array) -> int:
         """Bring `labels` up to date. Returns how many changed."""
-        is_first = len(centres) != len(self._previous)
-        if is_first:
-            self._restart(len(centres))
-            self._previous = centres
-        packed = self._pack(frozen(centres.copy(), np.float64), is_first)
-        self._previous = packed.rows
-        return sum(
-            run(lambda i: _update(self._parts[i], packed, self._scratches[i]), range(len(self._parts)), self.threads)
-        )
+        if self._steps_alone(centres):
+            return self._iterate(centres, 0, 0.0)[0]
+        may_prune = len(centres) == self._k and self._can_prune
+        wanted, packed = self._wanted(centres), self._centres
+        if may_prune:
+            packed = packed._replace(between=np.empty((self._k, self._k), np.float32))
+        iterate(self._parts[0], 0, 0, packed, self._scratches[0], wanted, 0, 0.0)
+        if may_prune and (packed.between > 2.5 * np.median(self._reaches[:: 1 + len(self.X) // 100])).mean() <= 0.5:
+            packed = self._centres
+        tasks = list(zip(self._parts, self._scratches, strict=True))
+        return sum(run(lambda task: _update(*task, packed), tasks, self.threads))
 
-    def _pack(self, centres: Array, is_first: bool) -> Centres:
-        k, columns = centres.shape
-        quantised = self._quantise(centres, ROWS)
-        quantised.terms[k:] = np.inf
-        padded = self._padded
-        padded[:, :columns] = centres
-        size = k if not is_first and k * columns >= _WIDE_TILE and 16 * k <= len(self.X) and k <= 4096 else 0
-        closing, moves = np.empty((2, k), np.float32)
-        between, id_mask = np.empty((size, size), np.float32), (1 << k.bit_length()) - 1
-        packed = Centres(
-            centres, quantised, padded, closing, moves, between, id_mask, self.origin, self._quantise.scale
-        )
-        measure_centres(packed, frozen(self._previous, np.float64))
-        if size and not (between > 2.5 * np.median(self._reaches[:: 1 + len(self.X) // 100])).mean() > 0.5:
-            return packed._replace(between=np.empty((0, 0), np.float32))
-        return packed
+    def advance(self, centres: Array, most: int, tolerance: float) -> tuple[Array, int, bool]:
+        """`update`, and on a small table up to `most` of Lloyd's steps: the centres, the steps, and if they settled."""
+        if not (steps := self._steps_alone(centres)):
+            self.update(centres)
+            return centres, 0, False
+        _, taken, is_settled = self._iterate(centres, min(steps, most), tolerance)
+        return self._centres.rows.copy(), taken, is_settled
+
+    def _steps_alone(self, centres: Array) -> int:
+        """How many steps one call may take over all rows. None, where threads or pruning would do better."""
+        is_small = len(self.spans) == 1 and centres.size < _WIDE_TILE
+        return is_small * _ALONE_WORK // (len(self.X) * (centres.size + 16))
+
+    def _iterate(self, centres: Array, steps: int, tolerance: float) -> tuple[int, int, bool]:
+        wanted = self._wanted(centres)
+        return iterate(self._parts[0], 0, len(self.X), self._centres, self._scratches[0], wanted, steps, tolerance)
+
+    def _wanted(self, centres: Array) -> Array:
+        """A copy for the kernel, which is made ready for so many centres."""
+        wanted = np.array(centres, np.float64, order="C")
+        if len(wanted) != self._k:
+            self._restart(wanted)
+        return wanted
 
     def totals(self) -> tuple[Array, Array]:
         """For each centre, its rows' weighted offsets from `origin`, and their weight."""
@@ -103,15 +113,12 @@ class Assignment:
     def squares(self) -> Array:
         """Each row's squared distance to its centre."""
         found = np.empty(len(self.X))
-        run(
-            lambda span: measure_rows(self.X[span], self._previous, self.labels[span], found[span]),
-            self.spans,
-            self.threads,
-        )
+        centres = self._centres.rows
+        run(lambda span: measure_rows(self.X[span], centres, self.labels[span], found[span]), self.spans, self.threads)
         return found
 
     def inertia(self) -> float:
-        return float((self.squares() * self.weights).sum())
+        return float(np.einsum("i,i", self.squares(), self.weights))
 
     def farthest(self, count: int) -> Farthest:
         """The rows of any weight that are farthest from their centres."""
@@ -132,12 +139,12 @@ def _rows_in_a_call(part: Part, k: int) -> int:
     return max(LANES, _CALL_WORK // (part.quantised.words.shape[1] * k))
 
 
-def _scratch(part: Part, k: int) -> Scratch:
-    (count, words), padded = part.quantised.words.shape, round_up(k, ROWS)
+def _scratch(part: Part, centres: Centres) -> Scratch:
+    (count, words), k, padded = part.quantised.words.shape, len(centres.rows), len(centres.quantised.terms)
     return Scratch(
         np.empty((2, min(_rows_in_a_call(part, k), count) + 1), np.uint32),
         np.empty(k + 1, np.int64),
-        part.quantised,  # In place of the centres'.
+        centres.quantised,
         np.minimum(np.arange(padded, dtype=np.int32), k - 1),
         np.empty(k, np.float32),
         aligned((1, words, LANES), np.int32),
@@ -149,12 +156,11 @@ def _scratch(part: Part, k: int) -> Scratch:
     )
 
 
-def _update(part: Part, centres: Centres, scratch: Scratch) -> int:
-    near, ids = centres.quantised, scratch.near_ids
+def _update(part: Part, scratch: Scratch, centres: Centres) -> int:
     if len(centres.between):  # Then the kernel chooses among the centres, and writes to these.
-        near, ids = Quantised(*map(np.copy, near)), ids.copy()
-    scratch, changed = Scratch(*scratch[:2], near, ids, *scratch[4:]), 0
+        scratch = scratch._replace(near=Quantised(*map(np.copy, scratch.near)), near_ids=scratch.near_ids.copy())
+    changed = 0
     for span in spans(len(part.rows), _rows_in_a_call(part, len(centres.rows))):
         checkpoint()
-        changed += assign(part, centres, span.start, span.stop, scratch)
+        changed += iterate(part, span.start, span.stop, centres, scratch, _UNMOVED, 0, 0.0)[0]
     return changed

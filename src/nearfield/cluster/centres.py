@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import LARGEST_VALUE, State, saved_array
 from nearfield.cluster.assignment import Assignment
 from nearfield.cluster.distances import distances_to, nearest_of_few
 from nearfield.compute.arrays import Array
 from nearfield.compute.threads import thread_count
-from nearfield.search.estimator import validate_rows
+from nearfield.search.estimator import check_fitted, validate_rows
 from nearfield.search.rows import checked, dense
 
 _FEW_CENTRES = 40
@@ -20,20 +19,24 @@ _MAX_DENSE_CELLS = 2**28
 
 def dense_rows(model: Any, X: Any, reset: bool) -> Array:
     """Validated rows. Sparse ones are filled in, up to a limit."""
+    return checked(_unchecked_rows(model, X, reset), thread_count(model.n_jobs))
+
+
+def _unchecked_rows(model: Any, X: Any, reset: bool) -> Array:
     rows = validate_rows(model, X, reset)
     if not isinstance(rows, np.ndarray) and rows.shape[0] * rows.shape[1] > _MAX_DENSE_CELLS:
         raise ValueError(
             f"{type(model).__name__} makes sparse input dense, up to {_MAX_DENSE_CELLS:,} cells, but X has shape "
             f"{rows.shape}. Reduce its columns first, for example with TruncatedSVD."
         )
-    return checked(dense(rows), thread_count(model.n_jobs))
+    return dense(rows)
 
 
 def nearest_centres(X: Array, centres: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """Each row's nearest centre, and its squared distance."""
     if len(centres) <= _FEW_CENTRES:
         return nearest_of_few(centres, X, thread_count(n_jobs))
-    rows = assigned(X, centres, n_jobs)
+    rows = assigned(checked(X, thread_count(n_jobs)), centres, n_jobs)
     return rows.labels, rows.squares()
 
 
@@ -50,8 +53,8 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     n_jobs: int | None
 
     def _assign(self, X: Any) -> tuple[Array, Array]:
-        check_is_fitted(self, "cluster_centers_")
-        return nearest_centres(dense_rows(self, X, reset=False), self.cluster_centers_, self.n_jobs)
+        check_fitted(self, "cluster_centers_")
+        return nearest_centres(_unchecked_rows(self, X, reset=False), self.cluster_centers_, self.n_jobs)
 
     def predict(self, X: Any) -> Array:
         """The number of each row's nearest centre."""
@@ -59,8 +62,8 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre."""
-        check_is_fitted(self, "cluster_centers_")
-        return distances_to(self.cluster_centers_, dense_rows(self, X, reset=False), thread_count(self.n_jobs))
+        check_fitted(self, "cluster_centers_")
+        return distances_to(self.cluster_centers_, _unchecked_rows(self, X, reset=False), thread_count(self.n_jobs))
 
     @property
     def _n_features_out(self) -> int:

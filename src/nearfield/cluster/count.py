@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from nearfield.cluster.assignment import Assignment
+from nearfield.cluster.escaping import escape
 from nearfield.cluster.grids import off_the_grid
-from nearfield.cluster.lloyd import escape, seed_centres
+from nearfield.cluster.seeding import seed_centres
 from nearfield.compute.arrays import Array, frozen, sample_rows
 from nearfield.search.duplicates import group_rows
 from nearfield.search.index import Index

@@ -1,28 +1,42 @@
-"""Distances to centres that are used once, for which it would not pay to round the rows first."""
+"""Distances to centres that are used once, for which it would not pay to round the rows first.
+
+The rows may be any array of numbers: each block is converted and checked while it is in the cache.
+"""
 
 import numpy as np
 
 from nearfield.compute.arrays import Array, aligned, frozen, round_up, spans
-from nearfield.compute.jit import kernel
-from nearfield.compute.simd import load_wide, splat, square_root, store, where_less, wide_lanes
+from nearfield.compute.jit import inline, kernel
+from nearfield.compute.simd import (
+    at_most,
+    fma,
+    load_wide,
+    lowest_bit,
+    splat,
+    square_root,
+    store,
+    where_less,
+    wide_lanes,
+)
 from nearfield.compute.threads import run
-from nearfield.compute.tile import ROWS, distance_tile, lanes_of, to_panels
-from nearfield.search.distances import Euclidean, fold
+from nearfield.compute.tile import ROWS, distance_tile, fill_panel, lanes_of, to_panels
+from nearfield.search.distances import Euclidean, folded
+from nearfield.search.rows import checked_block
 
-_TASK_WORK = 2**22
+_TASK_WORK, _BLOCK_CELLS = 2**23, 2**17
 
 
 def distances_to(centres: Array, rows: Array, threads: int = 1) -> Array:
     """Rows x centres, in float64 and from coordinate differences."""
-    panels, found = to_panels(np.array(centres, np.float64, order="C")), np.empty((len(rows), len(centres)))
+    panels, found = to_panels(centres, np.float64), np.empty((len(rows), len(centres)))
 
     def fill(span: slice) -> None:
-        block = rows[span]
+        block = checked_block(rows, span)
         if len(block) < ROWS:
             block = np.resize(block, (ROWS, rows.shape[1]))
         _fill(panels, frozen(block), np.empty((ROWS, panels.shape[2])), found[span])
 
-    run(fill, spans(len(rows), round_up(1 + _TASK_WORK // (panels.size + 16 * len(centres)), ROWS)), threads)
+    run(fill, spans(len(rows), round_up(1 + _TASK_WORK // 2 // (panels.size + 16 * len(centres)), ROWS)), threads)
     return found
 
 
@@ -46,38 +60,47 @@ def _fill(panels: Array, rows: Array, sums: Array, found: Array) -> None:
 
 
 def nearest_of_few(centres: Array, rows: Array, threads: int) -> tuple[Array, Array]:
-    """Each row's nearest centre, the first in a tie, and its squared distance as that is defined."""
-    lanes, centres = lanes_of(np.float64), frozen(centres, np.float64)
+    """Each row's nearest centre, the first in a tie, and its squared distance."""
+    lanes, padded = lanes_of(np.float64), np.full((round_up(len(centres), ROWS), rows.shape[1]), np.inf)
+    padded[: len(centres)] = centres
     labels, squares = np.empty(len(rows), np.int32), np.empty(len(rows))
 
     def fill(span: slice) -> None:
-        scratch = aligned((rows.shape[1] + 2, lanes), np.float64)
-        _find_nearest(centres, rows[span], scratch, labels[span], squares[span])
+        panel, found = aligned((1, rows.shape[1], lanes), np.float64), np.empty((2, lanes))
+        _find_nearest(padded, checked_block(rows, span), panel, found, labels[span], squares[span])
 
-    run(fill, spans(len(rows), round_up(1 + _TASK_WORK // centres.size, lanes)), threads)
+    size = min(_TASK_WORK // padded.size, _BLOCK_CELLS // rows.shape[1])
+    run(fill, spans(len(rows), round_up(1 + size, lanes)), threads)
     return labels, squares
 
 
+@inline
+def _by_definition(centres: Array, rows: Array, row: int) -> int:
+    best, lowest = 0, np.inf
+    for centre in range(len(centres)):
+        square = folded(rows, row, centres, centre, Euclidean(2.0), 1.0)
+        best, lowest = (centre, square) if square < lowest else (best, lowest)
+    return best
+
+
 @kernel
-def _find_nearest(centres: Array, rows: Array, panel: Array, labels: Array, squares: Array) -> None:
-    lanes, columns = wide_lanes(panel), rows.shape[1]
+def _find_nearest(centres: Array, rows: Array, panel: Array, found: Array, labels: Array, squares: Array) -> None:
+    """The tile rounds differently from the distance as it is defined, so that settles the close calls."""
+    lanes = wide_lanes(panel)
     for first in range(0, len(rows), lanes):
-        for start in range(0, columns, 32):  # So many columns of the panel stay in the first cache.
-            for lane in range(lanes):
-                row = rows[min(first + lane, len(rows) - 1), start : start + 32]
-                for column in range(len(row)):
-                    panel[max(start, 0) + column, lane] = row[column]
-        lowest, best = splat(np.inf, load_wide(panel, 0)), splat(0.0, load_wide(panel, 0))
-        for centre in range(0, len(centres), 2):
-            other = min(centre + 1, len(centres) - 1)
-            a = b = splat(0.0, best)
-            for column in range(columns):
-                x = load_wide(panel, column * lanes)
-                a = fold(Euclidean(2.0), a, x - centres[centre, column])
-                b = fold(Euclidean(2.0), b, x - centres[other, column])
-            best, lowest = where_less(a, lowest, centre, best), min(lowest, a)
-            best, lowest = where_less(b, lowest, other, best), min(lowest, b)
-        store(panel, columns * lanes, best)
-        store(panel, (columns + 1) * lanes, lowest)
-        for lane in range(min(lanes, len(rows) - first)):
-            labels[max(first, 0) + lane], squares[max(first, 0) + lane] = panel[columns, lane], panel[columns + 1, lane]
+        fill_panel(rows, None, first, panel[0])
+        best = splat(0.0, load_wide(panel, 0))
+        lowest = second = splat(np.inf, best)
+        for centre in range(0, len(centres), ROWS):
+            for step, own in enumerate(distance_tile(panel, 0, centres, centre)):
+                best = where_less(own, lowest, centre + step, best)
+                lowest, second = min(lowest, own), min(second, max(lowest, own))
+        store(found, 0, best)
+        store(found, lanes, lowest)
+        start, count = max(first, 0), min(lanes, len(rows) - first)
+        for lane in range(count):
+            labels[start + lane], squares[start + lane] = found[0, lane], found[1, lane]
+        unsure = at_most(second, fma(lowest, 1 + 1e-9, 1e-300)) & (1 << count) - 1
+        while unsure:
+            labels[start + lowest_bit(unsure)] = _by_definition(centres, rows, start + lowest_bit(unsure))
+            unsure &= unsure - 1

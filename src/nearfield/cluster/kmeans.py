@@ -11,7 +11,9 @@ from nearfield.checks import State, check_choice, check_count, check_positive, s
 from nearfield.cluster.assignment import Assignment
 from nearfield.cluster.centres import CentreModel, assigned, dense_rows
 from nearfield.cluster.count import choose_count
-from nearfield.cluster.lloyd import Assigned, Fit, escape, lloyd, seed_centres
+from nearfield.cluster.escaping import escape
+from nearfield.cluster.lloyd import Assigned, Fit, lloyd
+from nearfield.cluster.seeding import seed_centres
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
@@ -128,7 +130,8 @@ class KMeans(CentreModel):
                 if callable(self.init)
                 else self.init
             )
-            centres = check_array(given, dtype=np.float64, copy=True, input_name="init")
+            is_plain = type(given) is np.ndarray and given.ndim == 2 and given.dtype.kind == "f"
+            centres = given.astype(np.float64) if is_plain else check_array(given, dtype=np.float64, input_name="init")
             check_values(centres)
             if centres.shape != (k, rows.X.shape[1]):
                 raise ValueError(

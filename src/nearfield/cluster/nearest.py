@@ -1,4 +1,4 @@
-"""The kernel that finds each row's nearest centre.
+"""The part of the kernel that finds each row's nearest centre.
 
 The register tile bounds each row's distances from below. Where the two lowest bounds do not settle the nearest centre,
 float64 distances to the centres still in question do, so the answer is exact. Each row also keeps the gap between its
@@ -12,14 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfield.compute.arrays import Array
-from nearfield.compute.jit import inline, kernel
-from nearfield.compute.quantise import UNDERFLOW, Quantised, lower_bounds
+from nearfield.compute.jit import inline
+from nearfield.compute.quantise import UNDERFLOW, Quantised, Rounding, lower_bounds
 from nearfield.compute.simd import (
     Vector,
     at_most,
-    fma,
     from_bits,
-    lane_sum,
     load,
     lowest_bit,
     prefetch,
@@ -28,8 +26,8 @@ from nearfield.compute.simd import (
     store,
     to_bits,
 )
-from nearfield.compute.tile import LANES, ROWS, tile
-from nearfield.search.distances import Euclidean, folded
+from nearfield.compute.tile import LANES, ROWS, fill_panel, tile
+from nearfield.search.distances import Euclidean, folded, quick_square
 
 EXACT_LANES = 16
 _STEPS, _TERMS, _MARGINS, _UPPER, _REACH, _GAP = range(6)
@@ -38,13 +36,12 @@ _STEPS, _TERMS, _MARGINS, _UPPER, _REACH, _GAP = range(6)
 class Centres(NamedTuple):
     rows: Array
     quantised: Quantised
+    rounding: Rounding
     padded: Array  # The rows again, with zeros up to a multiple of EXACT_LANES columns.
     closing: Array  # For each centre, by how much its rows' gaps may have shrunk.
     moves: Array
     between: Array  # Lower bounds on the distances between centres. Empty where they would rule out few.
     id_mask: int  # The low bits of a bound that give way to the centre's number.
-    origin: Array
-    scale: float
 
 
 class Part(NamedTuple):
@@ -73,28 +70,6 @@ class Scratch(NamedTuple):
     best: Array
     rows: Array  # Padded float64 copies,
     lowest: Array  # and their two lowest squared distances.
-
-
-@kernel
-def measure_centres(centres: Centres, previous: Array) -> None:
-    """Fill in `moves`, `closing` and `between`. The factors cover rounding."""
-    rows, closing, scale = centres.rows, centres.closing, centres.scale
-    for a in range(len(centres.between)):
-        for b in range(a + 1):
-            apart = math.sqrt(_quick_square(centres.padded, a, centres.padded, b)) * scale * 0.9999
-            centres.between[a, b] = centres.between[b, a] = min(apart, 1e37)
-    largest = second = 0.0
-    for centre in range(len(rows)):
-        move = math.sqrt(folded(rows, centre, previous, centre, Euclidean(2.0), 1.0)) * scale * 1.0001
-        centres.moves[centre], largest, second = move, max(largest, move), max(second, min(largest, move))
-    for centre, move in enumerate(centres.moves):  # Its own centre may have left a row, and any other come closer.
-        closing[centre] = move + (second if move > second * 1.001 else largest)
-
-
-@kernel
-def measure_rows(rows: Array, centres: Array, labels: Array, found: Array) -> None:
-    for row in range(len(rows)):
-        found[row] = folded(rows, row, centres, np.uint32(labels[row]), Euclidean(2.0), 1.0)
 
 
 @inline
@@ -133,17 +108,6 @@ def _bound_panel(centres: Centres, scratch: Scratch, near: int) -> int:
 
 
 @inline
-def _quick_square(rows: Array, row: int, centres: Array, centre: int) -> float:
-    """In float64, but summed in another order than the distance that decides ties."""
-    width = rows.shape[1]
-    total = splat(0.0, load(rows, 0, EXACT_LANES))
-    for at in range(0, width, EXACT_LANES):
-        offset = load(rows, row * width + at, EXACT_LANES) - load(centres, centre * width + at, EXACT_LANES)
-        total = fma(offset, offset, total)
-    return lane_sum(total)
-
-
-@inline
 def _measure_rivals(centres: Centres, scratch: Scratch, near: int, unsure: int) -> None:
     for place in range(near):
         centre = scratch.near_ids[place]
@@ -153,7 +117,7 @@ def _measure_rivals(centres: Centres, scratch: Scratch, near: int, unsure: int) 
         while rivals:
             lane = lowest_bit(rivals)
             rivals &= rivals - 1
-            square, first = _quick_square(scratch.rows, lane, centres.padded, centre), scratch.lowest[lane, 0]
+            square, first = quick_square(scratch.rows, lane, centres.padded, centre), scratch.lowest[lane, 0]
             scratch.best[lane] = centre if square < first else scratch.best[lane]
             scratch.lowest[lane, 0], scratch.lowest[lane, 1] = (
                 min(first, square),
@@ -186,8 +150,8 @@ def _settle_by_distances(part: Part, active: Array, centres: Centres, scratch: S
             if second <= first * (1 + 1e-9) + 1e-300:
                 scratch.best[lane] = _break_tie(part.rows, row, centres, scratch, near, lane)
             # The centres that were not measured lie beyond the upper bound.
-            others = min(second * centres.scale**2, scratch.floats[_UPPER, lane], 1e38)
-            reach = scratch.floats[_REACH, lane] = math.sqrt(first) * centres.scale * 1.0001 + UNDERFLOW
+            others = min(second * centres.rounding.scale**2, scratch.floats[_UPPER, lane], 1e38)
+            reach = scratch.floats[_REACH, lane] = math.sqrt(first) * centres.rounding.scale * 1.0001 + UNDERFLOW
             scratch.floats[_GAP, lane] = math.sqrt(others) * 0.9999 - reach
 
 
@@ -262,7 +226,7 @@ def _prefetch_rows(array: Array, rows: Array) -> None:
             prefetch(array, row * array.shape[1] + column)
 
 
-@kernel
+@inline
 def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> int:
     """Bring some rows' labels, and the part's sums, up to date. Returns how many labels changed."""
     changed, source, count = 0, part.quantised, _find_active(part, centres, start, stop, scratch)
@@ -272,9 +236,8 @@ def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch
         rows = scratch.active[1, :count]
     for first in range(0, len(rows), LANES):
         active, near, beyond = rows[first : first + LANES], len(centres.rows), np.inf
+        fill_panel(source.words, rows, first, scratch.panel[0])
         for lane, row in enumerate(active):
-            for word in range(source.words.shape[1]):
-                scratch.panel[0, word, lane] = source.words[row, word]
             scratch.floats[_STEPS, lane], scratch.floats[_TERMS, lane] = source.steps[row], source.terms[row]
             scratch.floats[_MARGINS, lane] = source.margins[row]
         if len(centres.between):
@@ -289,8 +252,8 @@ def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch
             part.gaps[row], part.reaches[row] = min(scratch.floats[_GAP, lane], beyond), scratch.floats[_REACH, lane]
             if new != old:
                 if old >= 0:
-                    _add(part, row, old, -1.0, centres.origin)
-                _add(part, row, new, 1.0, centres.origin)
+                    _add(part, row, old, -1.0, centres.rounding.centre)
+                _add(part, row, new, 1.0, centres.rounding.centre)
                 part.labels[row] = new
                 changed += 1
     return changed

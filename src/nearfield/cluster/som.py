@@ -1,5 +1,6 @@
 """The self-organising map, trained in batches (Kohonen 2013)."""
 
+import functools
 import math
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from nearfield.cluster.assignment import Assignment
 from nearfield.cluster.centres import CentreModel, dense_rows
 from nearfield.cluster.kmeans import KMeans
 from nearfield.compute.arrays import Array, sample_rows
+from nearfield.compute.blas import serial_blas
 from nearfield.compute.threads import thread_count
 from nearfield.search.estimator import check_weights
 from nearfield.search.index import Index
@@ -69,9 +71,11 @@ class SelfOrganizingMap(CentreModel):
         self.shape_ = self._grid(len(X))
         units, sigma = _principal_plane(X, self.shape_), check_positive(self.sigma, "sigma")
         rows = Assignment(X, check_weights(sample_weight, len(X)), len(units), thread_count(self.n_jobs))
-        for width in np.geomspace(sigma, max(sigma, max(self.shape_) / 4), check_count(self.n_iter, "n_iter"))[::-1]:
-            rows.update(units)
-            units = self._smoothed_means(rows, units, width)
+        widths = np.geomspace(sigma, max(sigma, max(self.shape_) / 4), check_count(self.n_iter, "n_iter"))[::-1]
+        with serial_blas():
+            for width in widths.tolist():
+                rows.update(units)
+                units = self._smoothed_means(rows, units, width)
         rows.update(units)
         self.cluster_centers_, self.unit_labels_ = units, self._group(rows, units)
         self.labels_ = self.unit_labels_[rows.labels]
@@ -90,11 +94,10 @@ class SelfOrganizingMap(CentreModel):
 
     def _smoothed_means(self, rows: Assignment, units: Array, width: float) -> Array:
         """The mean of all rows, each weighted by how near its unit is on the grid. The Gaussian splits by axis."""
-        totals = np.column_stack(rows.totals()).reshape(*self.shape_, -1)
-        for length in self.shape_:
-            steps = np.arange(length)
-            totals = np.einsum("ij,jkl->kil", np.exp(-0.5 * ((steps[:, None] - steps) / width) ** 2), totals)
-        sums, weights = np.split(totals.reshape(len(units), -1), [-1], axis=1)
+        down, across = (np.exp(_squared_steps(length) * (-0.5 / width**2)) for length in self.shape_)
+        totals = np.column_stack(rows.totals()).reshape(len(down), -1)
+        totals = (across @ (down @ totals).reshape(*self.shape_, -1)).reshape(len(units), -1)
+        sums, weights = totals[:, :-1], totals[:, -1:]
         return np.where(weights > 1e-200, rows.origin + sums / np.maximum(weights, 1e-200), units)
 
     def _group(self, rows: Assignment, units: Array) -> Array:
@@ -142,6 +145,11 @@ class SelfOrganizingMap(CentreModel):
         self.shape_ = self.cluster_centers_[:, 0].reshape(state["shape"][0], state["shape"][1]).shape
         self.unit_labels_ = saved_array(state, "unit_labels", np.int32, (len(self.cluster_centers_),), 0)
         self.quantization_error_, self.topographic_error_ = map(float, state["errors"])
+
+
+@functools.cache
+def _squared_steps(length: int) -> Array:
+    return np.square(np.arange(length)[:, None] - np.arange(length), dtype=np.float64)
 
 
 def _principal_plane(X: Array, shape: tuple[int, int]) -> Array:

@@ -11,6 +11,10 @@ Array = NDArray[Any]
 # One share of the rows in each 81st, at no regular step, which rows that come at intervals could match.
 _PLACES = (np.arange(81) + np.sqrt(np.arange(2, 83) * np.pi) * 1000 % 1) / 81
 
+# glibc gives large freed blocks back to the system, until it has seen a larger one go. Touching their pages again takes
+# longer than the work on a small table. This block is never touched, so it costs nothing.
+np.empty(2**24, np.uint8)
+
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An uninitialised array that starts on a cache line, so that no vector load straddles two."""

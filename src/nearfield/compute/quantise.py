@@ -40,6 +40,14 @@ class Quantised(NamedTuple):
     offsets: Array
 
 
+class Rounding(NamedTuple):
+    centre: Array
+    scale: float
+    t: float
+    scratch: Array
+    integers: Array  # The result's `words`, one coordinate at a time.
+
+
 class Quantiser:
     """Centres rows, multiplies them by `scale` to suit float32, and rounds them."""
 
@@ -55,19 +63,23 @@ class Quantiser:
         self.error = 2 * self._usual_error + _FLOAT32_ERROR  # How much of |q|^2 + |x|^2 a bound usually falls short.
 
     def __call__(self, rows: Array, multiple: int) -> Quantised:
-        """The result is padded to a multiple of rows, whose terms are NaN."""
-        count, columns = round_up(len(rows), multiple), rows.shape[1]
-        part, word, per_word = (np.int8, np.uint32, 4) if self.is_coarse else (np.int16, np.int32, 2)
-        integers, floats = np.zeros((count, round_up(columns, per_word)), part), np.zeros((3, count), np.float32)
-        floats[1, len(rows) :] = np.nan
-        result = Quantised._make([integers.view(word), *floats, np.zeros(count * self.is_coarse, np.int32)])
-        scratch = np.zeros(round_up(columns, _LANES))
-        _quantise(rows, self.centre, self.scale, self._usual_error, scratch, integers, result)
+        result, rounding = self.room(len(rows), multiple)
+        _quantise(rows, rounding, result)
         return result
+
+    def room(self, count: int, multiple: int) -> tuple[Quantised, Rounding]:
+        """For `quantise` to fill. It is padded to a multiple of rows, whose terms are NaN."""
+        padded, columns = round_up(count, multiple), len(self.centre)
+        part, word, per_word = (np.int8, np.uint32, 4) if self.is_coarse else (np.int16, np.int32, 2)
+        integers, floats = np.zeros((padded, round_up(columns, per_word)), part), np.zeros((3, padded), np.float32)
+        floats[1, count:] = np.nan
+        offsets, scratch = np.zeros(padded * self.is_coarse, np.int32), length_scratch(columns)
+        result = Quantised(integers.view(word), floats[0], floats[1], floats[2], offsets)
+        return result, Rounding(self.centre, self.scale, self._usual_error, scratch, integers)
 
     def panels(self, rows: Array, threads: int) -> Quantised:
         """The same with its `words` as panels, for the tile's first operand."""
-        padded, example = round_up(len(rows), LANES), self(rows[:0], 1)
+        padded, example = round_up(len(rows), LANES), self.room(0, 1)[0]
         words = aligned((padded // LANES, example.words.shape[1], LANES), example.words.dtype)
         result = Quantised._make([words, *np.empty((3, padded), np.float32), example.offsets])
 
@@ -88,8 +100,13 @@ def _coarse_error(rows: Array) -> float:
     return max(math.sqrt(np.square(errors / np.maximum(lengths, 1)).mean()), 1e-4)
 
 
+def length_scratch(columns: int) -> Array:
+    """Room for a row, as `squared_length` takes it."""
+    return np.zeros(round_up(columns, _LANES))
+
+
 @inline
-def _squared_length(values: Array, columns: int) -> float:
+def squared_length(values: Array, columns: int) -> float:
     if columns <= _LANES:  # A vector load would wait for the few stores just before it.
         square = 0.0
         for column in range(columns):
@@ -111,16 +128,20 @@ def _largest(values: Array) -> float:
 
 
 @kernel
-def _quantise(
-    rows: Array, centre: Array, scale: float, t: float, scratch: Array, integers: Array, out: Quantised
-) -> None:
+def _quantise(rows: Array, rounding: Rounding, out: Quantised) -> None:
+    quantise(rows, rounding, out)
+
+
+@inline
+def quantise(rows: Array, rounding: Rounding, out: Quantised) -> None:
+    centre, scale, t, scratch, integers = rounding
     weight = 1 / t + 1
     for row in range(len(rows)):
         for column in range(len(centre)):
             scratch[column] = (rows[row, column] - centre[column]) * scale
-        square = _squared_length(scratch, len(centre))
+        square = squared_length(scratch, len(centre))
         if square > _LARGEST_SQUARE:  # Too far out for float32, so its bounds are minus infinity.
-            out.terms[row], out.margins[row] = -np.inf, np.inf
+            out.steps[row], out.terms[row], out.margins[row] = 0, -np.inf, np.inf
             continue
         step = max(
             _largest(scratch) * (1 / _PEAK) if is_unsigned(out.words) else math.sqrt(square) * (1 / _LENGTH), 1e-36
@@ -133,7 +154,7 @@ def _quantise(
             total = np.int32(total + np.int32(whole))
         if is_unsigned(out.words):
             out.offsets[row] = 128 * total
-        shortfall = square * (t + _FLOAT32_ERROR) + weight * _squared_length(scratch, len(centre))
+        shortfall = square * (t + _FLOAT32_ERROR) + weight * squared_length(scratch, len(centre))
         out.steps[row], out.terms[row], out.margins[row] = step, square - shortfall, 2 * shortfall
 
 

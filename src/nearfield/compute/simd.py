@@ -192,7 +192,18 @@ def to_float32(_: Any, a: Any) -> Any:
 @_primitive
 def to_float64(_: Any, a: Any) -> Any:
     """The values of a vector of floats."""
-    result = VectorType(types.float64, a.lanes)
+    return _widening(a, types.float64)
+
+
+@_primitive
+def widened_for(_: Any, a: Any, array: Any) -> Any:
+    """A vector in the type of an array, which is its own or float64."""
+    signature, emit = _widening(a, array.dtype)
+    return signature.return_type(a, array), emit
+
+
+def _widening(a: VectorType, dtype: Any) -> Any:
+    result = VectorType(dtype, a.lanes)
     return result(a), lambda context, builder, _, values: builder.fpext(values[0], context.get_value_type(result))
 
 

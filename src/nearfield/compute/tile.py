@@ -8,12 +8,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nearfield.compute.arrays import Array, aligned
+from nearfield.compute.arrays import Array, aligned, frozen
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import WIDE_BYTES, Vector, dot_words, fma, load_wide, splat, wide_lanes
+from nearfield.compute.simd import (
+    WIDE_BYTES,
+    Vector,
+    dot_words,
+    fma,
+    load,
+    load_wide,
+    splat,
+    store,
+    transposed,
+    wide_lanes,
+    widened_for,
+)
 
 ROWS = 6
 LANES = WIDE_BYTES // 4  # Of 32-bit values.
+_SQUARE = 8  # Rows and columns that are transposed at once,
+_STRETCH = 64  # and columns of a panel that stay in the first cache.
 
 
 def _summing(step: Any) -> Any:
@@ -51,20 +65,58 @@ def lanes_of(dtype: DTypeLike) -> int:
     return WIDE_BYTES // np.dtype(dtype).itemsize
 
 
-def to_panels(rows: Array) -> Array:
-    """C-ordered rows as panels. The last is filled up with zeros."""
-    lanes = lanes_of(rows.dtype)
-    panels = aligned((-(-len(rows) // lanes), rows.shape[1], lanes), rows.dtype)
-    fill_panels(rows, panels)
+def to_panels(rows: Array, dtype: DTypeLike | None = None) -> Array:
+    """Rows as panels, in their own type or in float64. The last is filled up with zeros."""
+    dtype = rows.dtype if dtype is None else dtype
+    panels = aligned((-(-len(rows) // lanes_of(dtype)), rows.shape[1], lanes_of(dtype)), dtype)
+    fill_panels(frozen(rows), panels)
     return panels
 
 
 @kernel
 def fill_panels(rows: Array, panels: Array) -> None:
-    lanes, columns = wide_lanes(panels), rows.shape[1]
+    lanes = wide_lanes(panels)
     for panel in range(len(panels)):
-        for start in range(0, columns, 32):  # So many columns of a panel stay in the first cache.
-            for lane in range(lanes):
-                row = panel * lanes + lane
-                for column in range(max(start, 0), min(start + 32, columns)):
-                    panels[panel, column, lane] = rows[row, column] if row < len(rows) else 0
+        fill_panel(rows, None, panel * lanes, panels[panel])
+        for lane in range(max(len(rows) - panel * lanes, 0), lanes):
+            for column in range(rows.shape[1]):
+                panels[panel, column, lane] = 0
+
+
+@inline
+def fill_panel(rows: Array, picks: Array | None, first: int, panel: Array) -> None:
+    """With the rows from `first`, or with those that `picks` names from there. The last one fills any spare lanes."""
+    lanes, columns = wide_lanes(panel), rows.shape[1]
+    if min(lanes, columns) < _SQUARE:
+        for lane in range(lanes):
+            row = np.uint64(_row(rows, picks, first + lane))
+            for column in range(columns):
+                panel[column, lane] = rows[row, column]
+        return
+    for start in range(0, columns, _STRETCH):
+        for lane in range(0, lanes, _SQUARE):
+            for column in range(start, min(start + _STRETCH, columns), _SQUARE):
+                at = min(column, columns - _SQUARE)  # The last square overlaps the one before it.
+                for step, values in enumerate(_turned(rows, picks, first + lane, at)):
+                    store(panel, (at + step) * lanes + lane, widened_for(values, panel))
+
+
+@inline
+def _row(rows: Array, picks: Array | None, place: int) -> int:
+    if picks is None:
+        return min(place, len(rows) - 1)
+    return np.int64(picks[np.uint64(min(place, len(picks) - 1))])
+
+
+@inline
+def _eight(rows: Array, picks: Array | None, place: int, column: int) -> Vector:
+    return load(rows, _row(rows, picks, place) * rows.shape[1] + column, _SQUARE)
+
+
+@inline
+def _turned(rows: Array, picks: Array | None, first: int, column: int) -> Any:
+    a, b = _eight(rows, picks, first, column), _eight(rows, picks, first + 1, column)
+    c, d = _eight(rows, picks, first + 2, column), _eight(rows, picks, first + 3, column)
+    e, f = _eight(rows, picks, first + 4, column), _eight(rows, picks, first + 5, column)
+    g, h = _eight(rows, picks, first + 6, column), _eight(rows, picks, first + 7, column)
+    return transposed((a, b, c, d, e, f, g, h))

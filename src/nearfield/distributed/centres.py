@@ -4,11 +4,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from nearfield.cluster.assignment import Assignment, Farthest
 from nearfield.cluster.centres import assigned, nearest_centres
 from nearfield.cluster.kmeans import LEAST_SAMPLE, KMeans, sample_size
-from nearfield.cluster.lloyd import seed_centres, totals_of
+from nearfield.cluster.seeding import seed_centres
 from nearfield.compute.arrays import Array, frozen, middle_of, sample_rows
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
@@ -59,6 +60,10 @@ class _Assigned:
         self._totals = self._X.summarise(partial(_summarise, centres, self.origin), _add)
         return not all(map(np.array_equal, before[:2], self._totals[:2]))
 
+    def advance(self, centres: Array, most: int, tolerance: float) -> tuple[Array, int, bool]:
+        self.update(centres)
+        return centres, 0, False
+
     def totals(self) -> tuple[Array, Array]:
         return self._totals.sums.copy(), self._totals.weights.copy()
 
@@ -75,7 +80,8 @@ class _Assigned:
 
 def _summarise(centres: Array, origin: Array, X: Array) -> _Totals:
     labels, squares = nearest_centres(frozen(X), centres, 1)
-    return _Totals(*totals_of(frozen(X), labels, len(centres), origin), float(squares.sum()))
+    members = sparse.csc_array((np.ones(len(X)), labels, np.arange(len(X) + 1, dtype=np.int32)), (len(centres), len(X)))
+    return _Totals(members @ (X - origin), np.bincount(labels, minlength=len(centres)) * 1.0, float(squares.sum()))
 
 
 def _add(parts: list[_Totals]) -> _Totals:

@@ -19,7 +19,7 @@ from nearfield.distributed.tasks import Mail, Task, each, exchange, fetch, keep,
 from nearfield.search.duplicates import group_rows
 from nearfield.search.index import Index
 from nearfield.search.metrics import BuiltIn
-from nearfield.search.regions import dense_regions, dense_rows
+from nearfield.search.regions import dense_regions, find_dense
 
 _MOST_SAMPLED_VALUES = 2**24
 _LABEL = np.zeros(1, np.int64)
@@ -132,7 +132,7 @@ def _find_cores(metric: BuiltIn, eps: float, least: float, cell: Cell, halo: lis
         return np.empty(0, bool)
     both = Cell(*map(np.concatenate, zip(cell, *(rim for _, rim in letters_in(halo)), strict=True)))
     weights = None if both.weights.max() == 1 else both.weights.astype(np.float64)
-    return dense_rows(both.indexed(metric), eps, least, weights)[: len(cell.ids)].copy()
+    return find_dense(both.indexed(metric), eps, least, weights)[: len(cell.ids)].copy()
 
 
 def _connect(metric: BuiltIn, eps: float, cell: Cell, is_core: Array, halo: list[Mail]) -> tuple[Array, Mail]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, round_up, spans, zeros
+from nearfield.compute.arrays import Array, frozen, round_up, spans, zeros
 from nearfield.compute.products import DEPTH, add_outer, multiply, pack
 from nearfield.compute.threads import checkpoint, run
 from nearfield.compute.tile import ROWS, fill_panels, lanes_of
@@ -99,7 +99,7 @@ class Network:
     def gradient(self, batch: Batch) -> Array:
         """Of the weighted sum of absolute errors. The next call reuses the array."""
         for table, panels in zip(self._tables, self._transposed, strict=True):
-            fill_panels(table, panels)
+            fill_panels(frozen(table), panels)
 
         def work(shard: _Shard, span: slice) -> None:
             found = shard.forward(self._panels, batch.steps[span], batch.skips[span])

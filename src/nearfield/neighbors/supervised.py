@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 from nearfield.checks import State, check_choice, check_count, saved_array
 from nearfield.compute.arrays import Array, sample_rows, spans
 from nearfield.compute.threads import run, thread_count
-from nearfield.search.estimator import ARRAY_CHECKS, NeighborsEstimator, check_weights, plain_rows
+from nearfield.search.estimator import ARRAY_CHECKS, NeighborsEstimator, check_weights, is_plain_vector, plain_rows
 from nearfield.search.rows import dense
 
 _TRIAL_ROWS = 50_000  # Rows that are left out in turn. More would barely change the choice of k.
@@ -69,8 +69,7 @@ class SupervisedNeighbors(MultiOutputMixin, NeighborsEstimator, ABC):
         return self
 
     def _validate_both(self, X: Any, y: Any) -> tuple[Any, Array]:
-        is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf" and np.isfinite(y).all()
-        if is_plain and (rows := plain_rows(self, X, reset=True)) is not None and len(rows) == len(y):
+        if is_plain_vector(y) and (rows := plain_rows(self, X, reset=True)) is not None and len(rows) == len(y):
             return rows, y
         X, y = validate_data(self, X, y, multi_output=True, **ARRAY_CHECKS)
         return X, dense(y)

@@ -34,11 +34,7 @@ class KernelRows:
             centres = self._points.take(rows)
             self._kernel.add_sums(centres, amounts[None], self.panels, out, np.array([line]), self._threads)
             return
-        slots, amounts = self._fetch(rows), amounts.astype(self._kernel.dtype)
-        parts = spans(self._values.shape[1], 8192)
-        run(
-            lambda span: _add_rows(self._values, slots, amounts, span.start, span.stop, out[line]), parts, self._threads
-        )
+        add_rows(self._values, self._fetch(rows), amounts, out[line], self._threads)
 
     def _fetch(self, rows: Array) -> Array:
         """The slots of these rows. Missing ones replace the rows that were used longest ago."""
@@ -52,6 +48,12 @@ class KernelRows:
             self._slots[missing], self._owners[freed], self._last_use[freed] = freed, missing, self._clock
             self._kernel.matrix(self._points.take(missing), self.panels, self._values, freed, self._threads)
         return self._slots[rows]
+
+
+def add_rows(values: Array, slots: Array, amounts: Array, out: Array, threads: int) -> None:
+    """out += amounts @ values[slots]."""
+    amounts, parts = amounts.astype(values.dtype), spans(values.shape[1], 8192)
+    run(lambda span: _add_rows(values, slots, amounts, span.start, span.stop, out), parts, threads)
 
 
 @kernel

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfield.compute.arrays import Array, aligned, middle_of, round_up, spans
+from nearfield.compute.arrays import Array, aligned, frozen, middle_of, round_up, spans
 from nearfield.compute.elementary import LOG2_E, exp2, tanh
 from nearfield.compute.jit import inline, kernel
+from nearfield.compute.quantise import length_scratch, squared_length
 from nearfield.compute.simd import Vector, fma, load_like, load_wide, splat, store, to_float64, wide_lanes
 from nearfield.compute.threads import checkpoint, run
 from nearfield.compute.tile import LANES, ROWS, distance_tile, float_tile, lanes_of, to_panels
@@ -81,10 +82,8 @@ class Kernel:
         rows[-ROWS:] = 0
 
         def fill(span: slice) -> None:
-            moved = X[span] - self.origin
-            moved *= scale
-            rows[span] = np.clip(moved, -_FARTHEST, _FARTHEST, out=moved) if self.single else moved
-            terms[span] = np.einsum("ij,ij->i", moved, moved) / -2
+            limit, scratch = _FARTHEST if self.single else np.inf, length_scratch(X.shape[1])
+            _centre(frozen(X[span]), frozen(self.origin), scale, limit, rows[span], terms[span], scratch)
 
         run(fill, spans(len(X), 1 + 2**17 // X.shape[1]), threads)
         return Points(rows, terms)
@@ -166,6 +165,14 @@ class Expansion:
         for centres, weights, slots in self._groups:
             self.kernel.add_sums(centres, weights, rows, out, slots)
         return out[:, : len(X)] + self._intercepts[:, None]
+
+
+@kernel
+def _centre(X: Array, origin: Array, scale: float, limit: float, rows: Array, terms: Array, moved: Array) -> None:
+    for row in range(len(X)):
+        for column in range(len(origin)):
+            rows[row, column] = moved[column] = min(max((X[row, column] - origin[column]) * scale, -limit), limit)
+        terms[row] = squared_length(moved, len(origin)) / -2
 
 
 @inline

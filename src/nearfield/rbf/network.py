@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array
 
 from nearfield.checks import State, check_count, check_finite, machine_memory, saved_array
 from nearfield.cluster.centres import dense_rows, saved_centres
@@ -17,7 +17,7 @@ from nearfield.rbf.kernel import Expansion, Kernel
 from nearfield.rbf.ridge import Data, Design
 from nearfield.rbf.selection import MOST_CENTRES, Choice, Search, Trial, find_centres, narrow_enough
 from nearfield.rbf.targets import check_two_classes, class_target, number_target
-from nearfield.search.estimator import check_weights
+from nearfield.search.estimator import check_fitted, check_weights
 from nearfield.search.rows import check_values
 from nearfield.tuning import agreeing, held_out_folds, interleaved, sharpness
 
@@ -149,7 +149,7 @@ class _Network(BaseEstimator):
     _is_flat = False
 
     def _evaluate(self, X: Any, finish: Any = np.transpose) -> Array:
-        check_is_fitted(self, "centers_")
+        check_fitted(self, "centers_")
         X, centres = dense_rows(self, X, reset=False), np.asarray(self.centers_, np.float64)
         if (len(self._intercepts), *centres.shape) != (*self._weights.shape, X.shape[1]):
             raise ValueError("centers_, coef_ and intercept_ do not fit each other.")

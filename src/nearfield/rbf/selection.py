@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfield.cluster.assignment import Assignment
-from nearfield.cluster.lloyd import lloyd, seed_centres
+from nearfield.cluster.lloyd import lloyd
+from nearfield.cluster.seeding import seed_centres
 from nearfield.compute.arrays import Array, frozen, sample_rows
 from nearfield.compute.blas import serial_blas
 from nearfield.compute.progress import Advance

@@ -16,7 +16,7 @@ import numpy as np
 from nearfield.compute.arrays import Array, aligned, round_up, zeros
 from nearfield.compute.progress import Advance
 from nearfield.compute.tile import LANES
-from nearfield.rbf.cache import KernelRows
+from nearfield.rbf.cache import KernelRows, add_rows
 from nearfield.rbf.kernel import Kernel, Panels, Points
 from nearfield.rbf.smo import BETA, DOWN, GRADIENT, HIGH, LOCAL_ROWS, LOW, UP, choose, improve, set_offsets
 
@@ -117,7 +117,7 @@ class _Rows:
         self._lowest = self._highest = 0.0
 
     def _resize(self, size: int) -> None:
-        self._size, picks = size, size if size == self.points.size else size // 4
+        self._size, picks = size, size // 4
         self._keys, self._ids = np.empty((2, picks)), np.empty((2, picks), np.int64)
         self._matrix = aligned((size * round_up(size, LANES),), self.kernel.dtype)
         self._local = aligned((LOCAL_ROWS * round_up(size, LANES),), self.kernel.dtype)
@@ -150,22 +150,26 @@ class _Rows:
             if active is not None:
                 if not self._minimise_on(active, max(tolerance, floor, _SHRUNK_SHARE * gap)):
                     return False
-            elif not self._improve(max(0.9 * tolerance, _LOCAL_SHARE * gap)):
+            elif not self._improve(max(0.9 * tolerance, _LOCAL_SHARE * gap * (self._size < self.points.size))):
                 return not self.kernel.single
 
     def _choose(self) -> float:
-        chosen = np.empty(self._size, np.int64)
-        count, self._lowest, self._highest = choose(
-            self.state, self._chosen, self._keys, self._ids, self._marks, chosen
-        )
-        self._chosen = chosen[:count]
+        if self._size == self.points.size:
+            self._chosen, state = np.arange(self._size), self.state
+            self._lowest = float((state[GRADIENT] + state[UP]).min())
+            self._highest = float((state[GRADIENT] + state[DOWN]).max())
+        else:
+            chosen = np.empty(self._size, np.int64)
+            found = choose(self.state, self._chosen, self._keys, self._ids, self._marks, chosen)
+            self._chosen, self._lowest, self._highest = chosen[: found[0]], found[1], found[2]
         return self._highest - self._lowest
 
     def _improve(self, tolerance: float) -> bool:
         """One round. False if rounding allows no step."""
         effort, chosen = self.effort, self._chosen
-        members = self.points.take(chosen)
-        panels, before = Panels.of(members), self.state[BETA].take(chosen)
+        is_whole, before = self._size == self.points.size, self.state[BETA].take(chosen)
+        members = self.points if is_whole else self.points.take(chosen)
+        panels = self._kernel_rows.panels if is_whole else Panels.of(members)
         width = len(panels.terms)
         K = self._matrix[: len(chosen) * width].reshape(-1, width)
         self.kernel.matrix(members, panels, K, threads=effort.threads)
@@ -174,7 +178,10 @@ class _Rows:
         effort.steps += improve(self.state, chosen, K, local, effort.epsilon, level, tolerance, most)
         changes = self.state[BETA].take(chosen) - before
         moved = changes.nonzero()[0]
-        self._kernel_rows.add(chosen[moved], changes[moved], self.state, GRADIENT)
+        if is_whole:
+            add_rows(K, moved, changes[moved], self.state[GRADIENT], 1)
+        else:
+            self._kernel_rows.add(chosen[moved], changes[moved], self.state, GRADIENT)
         self._moves += len(moved)
         largest, support = min(_LARGEST_SET, self.points.size), int(np.count_nonzero(self.state[BETA]))
         if self._size < largest and self._moves > max(8 * self._size, _REVISITS * support):

@@ -134,10 +134,12 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             if not (len(first) and len(second)):
                 return float(np.sign(len(first) - len(second))), True, 0, True
             rows = np.concatenate([first, second])
-            signs = np.repeat([1.0, -1.0], [len(first), len(second)])
-            problem = Problem(-signs, np.minimum(signs * limits[rows], 0), np.maximum(signs * limits[rows], 0))
+            signs = np.array([1.0, -1.0]).repeat([len(first), len(second)])
+            bounds = signs * limits[rows]
+            problem = Problem(-signs, np.minimum(bounds, 0), np.maximum(bounds, 0))
             found = solve(function, X[rows], problem, settings, threads // side_by_side, advance if k == 2 else None)
-            coefficients[pair[1] - 1, first], coefficients[pair[0], second] = np.split(found.beta, [len(first)])
+            coefficients[pair[1] - 1, first] = found.beta[: len(first)]
+            coefficients[pair[0], second] = found.beta[len(first) :]
             if advance:
                 advance(next(finished) / len(pairs))
             return found.intercept, found.kernel.single, found.steps, found.converged
@@ -152,12 +154,10 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         )
 
     def _groups(self) -> list[tuple[Array, Array, Array]]:
-        k, edges = len(self.classes_), np.r_[0, self.n_support_.cumsum()]
-        numbers = np.zeros((k, k), np.int64)
-        numbers[np.triu_indices(k, 1)] = np.arange(k * (k - 1) // 2)
+        edges = itertools.pairwise([0, *self.n_support_.cumsum().tolist()])
         return [
-            (self.support_vectors_[start:stop], self.dual_coef_[:, start:stop], np.delete(slots, code))
-            for code, (start, stop, slots) in enumerate(zip(edges, edges[1:], numbers + numbers.T, strict=False))
+            (self.support_vectors_[start:stop], self.dual_coef_[:, start:stop], slots)
+            for (start, stop), slots in zip(edges, _pair_numbers(len(self.classes_)), strict=True)
         ]
 
     def _calibrate(self, function: Kernel, X: Array, codes: Array, weights: Array, advance: Advance) -> float:
@@ -219,6 +219,13 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         self.class_weight_ = saved_array(state, "class_weight", np.float64, self.classes_.shape)
         self._sharpness = state["sharpness"] and check_finite(state["sharpness"], "its sharpness")
         super()._import_state(state, len(self.classes_))
+
+
+def _pair_numbers(k: int) -> Array:
+    """For each class, the numbers of its pairs with the others."""
+    own, other = np.arange(k)[:, None], np.arange(k - 1)
+    low, high = np.minimum(own, other), np.maximum(own, other + 1)
+    return low * (2 * k - low - 3) // 2 + high - 1
 
 
 def _by_class(margins: Array, k: int) -> Iterator[tuple[int, Array]]:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import LARGEST_VALUE, State, check_choice, check_count, check_finite, check_positive, saved_array
 from nearfield.cluster.centres import dense_rows
@@ -19,7 +18,7 @@ from nearfield.compute.threads import thread_count
 from nearfield.rbf.kernel import NAMES, Expansion, Kernel, scale_gamma
 from nearfield.rbf.solver import Problem, Settings, Solution, solve
 from nearfield.rbf.targets import number_target
-from nearfield.search.estimator import check_weights
+from nearfield.search.estimator import check_fitted, check_weights
 
 _MOST_STEPS = 10**8  # Or 1,000 for each row. Only a badly scaled problem needs more.
 
@@ -110,7 +109,7 @@ class SupportVectorMachine(BaseEstimator):
         return self._coef
 
     def _evaluate(self, X: Any, finish: Any = np.ravel) -> Array:
-        check_is_fitted(self, "support_")
+        check_fitted(self, "support_")
         X, function = dense_rows(self, X, reset=False), self._expansion.kernel
         if function.name != "linear":
             return self._expansion(X, thread_count(self.n_jobs), finish)

@@ -42,30 +42,16 @@ def half_step(matrix: Any, X: Array, Y: Array, system: System, steps: int, threa
     terms = zero_factors(4, X.shape[1])
     terms[:_TYPICAL, : len(system.fixed)] = system[:_TYPICAL]
     # The factors of entries, and not of rows, since popular rows have both more entries and larger factors.
-    terms[_TYPICAL] = np.square(Y[matrix.indices[:: 1 + matrix.nnz // 2000]]).sum(axis=0) / min(
-        max(matrix.nnz, 1), 2000
-    )
+    sample = Y[matrix.indices[:: 1 + matrix.nnz // 2000]]
+    terms[_TYPICAL] = np.square(sample).sum(axis=0) / min(max(matrix.nnz, 1), 2000)
     work = matrix.indptr + 4 * np.arange(len(matrix.indptr))
-    edges = np.unique(
-        np.r_[0, work.searchsorted(np.arange(0, work[-1], _TASK_CELLS // X.shape[1] // 2)), len(work) - 1]
-    )
-    entries, penalties = (matrix.indptr, matrix.indices, matrix.data), system.penalties.astype(np.float32)
+    cuts = work.searchsorted(np.arange(0, work[-1], _TASK_CELLS // X.shape[1] // 2))
+    edges = sorted({0, *cuts.tolist(), len(work) - 1})
+    problem = matrix.indptr, matrix.indices, matrix.data, X, Y, system.centres(), terms
+    settings = system.penalties.astype(np.float32), system.is_implicit, steps
 
     def solve(task: int) -> None:
-        scratch = zero_factors(_SCRATCH, X.shape[1])
-        _solve(
-            *entries,
-            X,
-            Y,
-            system.centres(),
-            terms,
-            penalties,
-            system.is_implicit,
-            steps,
-            edges[task],
-            edges[task + 1],
-            scratch,
-        )
+        _solve(*problem, *settings, edges[task], edges[task + 1], zero_factors(_SCRATCH, X.shape[1]))
 
     run(solve, range(len(edges) - 1), threads)
 

@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from nearfield.checks import State, check_choice, check_count, check_finite
 from nearfield.compute.arrays import Array
+from nearfield.compute.blas import serial_blas
 from nearfield.compute.progress import stage
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
@@ -97,7 +98,7 @@ class ImplicitALS(Recommender):
         matrix = self._confidences(history.matrix)
         by_item = matrix.T.tocsr()
         X, Y = (random_factors(np.diff(side.indptr), k, k, 0.1 / k**0.5, rng) for side in (matrix, by_item))
-        with stage("Factorizing") as advance:
+        with stage("Factorizing") as advance, serial_blas():
             for done in range(1, passes + 1):
                 self._half_step(by_item, Y, X, _CG_STEPS, threads)
                 self._half_step(matrix, X, Y, _CG_STEPS, threads)

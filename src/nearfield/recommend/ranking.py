@@ -53,7 +53,7 @@ class Catalogue:
         lengths = _lengths(factors)[ids]
         order = np.argsort(-lengths, kind="stable")
         self._ids, self._reaches = ids[order].astype(np.int32), lengths[order][::LANES].copy()
-        self._panels = to_panels(np.ascontiguousarray(factors[self._ids]))
+        self._panels = to_panels(factors[self._ids])
         self._factors, self._coarse = factors, None
 
     def _sieve(self, users: int, n: int, threads: int) -> Callable[[Array], _Sieve] | None:

@@ -4,6 +4,7 @@ and the optimal values solve v(s) = max_a r(s, a) + discount sum_t P(s, a, t) v(
 `solve` is modified policy iteration (Puterman 1994): a sweep of the second equation, and then some of the first.
 """
 
+import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -41,12 +42,10 @@ class Planner:
     def __init__(self, dynamics: Dynamics, discount: float, threads: int) -> None:
         self._dynamics, self._discount, self._threads = dynamics, discount, threads
         self._rewards = dynamics.mean_rewards
-        self._spans = spans(dynamics.size, max(1, _TASK_OUTCOMES * dynamics.size // len(dynamics.targets)))
+        self._spans = _even_spans(dynamics.size, len(dynamics.targets))
         self._has_end = bool(dynamics.targets.max() == dynamics.size or not np.diff(dynamics.pair_starts).all())
-        self._spare, self._room = (
-            np.empty(dynamics.size + 1),
-            (np.empty(dynamics.size), np.empty(0, np.int32), np.empty(0)),
-        )
+        self._spare = np.empty(dynamics.size + 1)
+        self._room = np.empty(dynamics.size), np.empty(0, np.int32), np.empty(0)
         self._sweeps, self._limit = 0, min(_MOST_SWEEPS, max(5000, _MOST_WORK / len(dynamics.targets)))
 
     def _sweep(self, model: Model, values: Array, pairs: Array) -> Sweep:
@@ -57,7 +56,8 @@ class Planner:
         def part(span: slice) -> tuple[float, float, float, bool]:
             return sweeps.sweep(*model, self._discount, values, new, pairs, span.start, span.stop)
 
-        lows, highs, sizes, moving = zip(*run(part, self._spans, self._threads), strict=True)
+        tasks = _even_spans(len(values) - 1, len(model[-1]))
+        lows, highs, sizes, moving = zip(*run(part, tasks, self._threads), strict=True)
         self._sweeps += 1
         if self._sweeps > self._limit:
             raise ValueError(f"The values have not settled after {self._sweeps:,} sweeps. Use a lower discount.")
@@ -194,6 +194,12 @@ class Planner:
         elif len(rest):
             found[rest] = self._follow(np.where(np.isnan(found), pairs, NO_ACTION), values, 0, np.inf)[rest]
         return found
+
+
+@functools.lru_cache(8)
+def _even_spans(states: int, outcomes: int) -> list[slice]:
+    count = 1 if outcomes < _TASK_OUTCOMES // 2 else 2 * -(-outcomes // (2 * _TASK_OUTCOMES))
+    return spans(states, -(-states // count))
 
 
 def _mean_reward(P: Any, rewards: Array) -> float:

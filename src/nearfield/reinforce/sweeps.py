@@ -8,6 +8,7 @@ from nearfield.compute.simd import prefetch
 from nearfield.reinforce.dynamics import NO_ACTION
 
 _AHEAD = 48
+_CACHED = 2**16  # So many values stay in the second cache.
 
 
 @inline
@@ -15,7 +16,8 @@ def _expected(starts: Array, targets: Array, chances: Array, values: Array, pair
     total, last = 0.0, len(targets) - 1
     outcome, stop = starts[np.uint64(pair)], starts[np.uint64(pair + 1)]
     while outcome < stop:
-        prefetch(values, targets[np.uint64(min(outcome + _AHEAD, last))])
+        if len(values) > _CACHED:
+            prefetch(values, targets[np.uint64(min(outcome + _AHEAD, last))])
         total += chances[np.uint64(outcome)] * values[np.uint32(targets[np.uint64(outcome)])]
         outcome += 1
     return total

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from nearfield.compute.arrays import Array
-from nearfield.compute.jit import inline, kernel
-from nearfield.compute.simd import Vector, fma, lane_sum, load, prefetch, splat, to_float64
+from nearfield.compute.jit import kernel
+from nearfield.compute.simd import prefetch
+from nearfield.search.distances import quick_square
 from nearfield.search.metrics import BuiltIn
 from nearfield.search.scan import Scan
 from nearfield.search.shortlist import EMPTY, ROW_MASK, Shortlist, for_nearest, horizon_of, list_width, offer, score_of
 
-_LANES = 16
 _SLACK = 1.15  # A bound falls short by about the mean of both rows' margins. Too little room costs a second search.
 
 
@@ -57,21 +57,9 @@ class CoarseScan(Scan):
             self.shortlist(np.zeros(len(batch)), k),
             np.empty(len(batch)),
         )
-        scratch = np.empty(_LANES), np.empty(1, np.int32)
+        scratch = np.empty(1), np.empty(1, np.int32)
         _score_again(batch, self.points, self._quantise.scale, first, second, horizons, *scratch)
         return second, horizons
-
-
-@inline
-def _square(queries: Array, query: int, points: Array, row: int, total: Vector) -> float:
-    columns = points.shape[1]
-    for at in range(0, columns - _LANES + 1, _LANES):
-        offset = to_float64(load(points, row * columns + at, _LANES)) - load(queries, query * columns + at, _LANES)
-        total = fma(offset, offset, total)
-    square = lane_sum(total)
-    for column in range(columns - columns % _LANES, columns):
-        square += (points[row, column] - queries[query, column]) ** 2
-    return square
 
 
 @kernel
@@ -85,7 +73,7 @@ def _score_again(
     score: Array,
     row: Array,
 ) -> None:
-    keys, columns, zeros = first.keys, points.shape[1], splat(0.0, load(score, 0, _LANES))
+    keys, columns = first.keys, points.shape[1]
     for query in range(len(keys)):
         horizons[query] = horizon_of(first, query)
         for slot, key in enumerate(keys[query]):
@@ -95,6 +83,6 @@ def _score_again(
             for column in range(0, columns, 64 // points.itemsize):
                 prefetch(points, ahead * columns + column)
             row[0] = key & ROW_MASK
-            score[0] = _square(queries, query, points, row[0], zeros) * scale * scale
+            score[0] = quick_square(points, row[0], queries, query) * scale * scale
             if score[0] <= second.limits[query]:
                 offer(second, query, 1, score, row, 0)

@@ -12,6 +12,9 @@ import numpy as np
 import nearfield.compute.elementary  # noqa: F401 (gives vectors their `**`)
 from nearfield.compute.arrays import Array
 from nearfield.compute.jit import generic, inline
+from nearfield.compute.simd import fma, lane_sum, load, splat, to_float64
+
+_LANES = 16
 
 
 class Euclidean(NamedTuple):
@@ -98,6 +101,21 @@ def _sparse_folded(a: Any, i: int, b: Any, j: int, norm: Any, unit: float) -> fl
         at_a += column_a <= column_b
         at_b += column_b <= column_a
     return total
+
+
+@inline
+def quick_square(a: Array, i: int, b: Array, j: int) -> float:
+    """The squared distance from a[i] to b[j] of float64, but summed in another order than the one that defines it."""
+    columns, square = a.shape[1], 0.0
+    if columns >= _LANES:
+        total = splat(0.0, load(b, 0, _LANES))
+        for at in range(0, columns - _LANES + 1, _LANES):
+            offset = to_float64(load(a, i * columns + at, _LANES)) - load(b, j * columns + at, _LANES)
+            total = fma(offset, offset, total)
+        square = lane_sum(total)
+    for column in range(columns & -_LANES, columns):
+        square += (a[np.uint64(i), np.uint64(column)] - b[np.uint64(j), np.uint64(column)]) ** 2
+    return square
 
 
 @inline

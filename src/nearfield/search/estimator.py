@@ -19,6 +19,12 @@ from nearfield.search.metrics import Metric, resolve
 ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
+def check_fitted(model: Any, attribute: str) -> None:
+    """scikit-learn's check builds the model's tags, which takes as long as a small prediction."""
+    if not hasattr(model, attribute):
+        check_is_fitted(model, attribute)
+
+
 def validate_rows(model: Any, X: Any, reset: bool) -> Rows:
     rows = plain_rows(model, X, reset)
     return validate_data(model, X, reset=reset, **ARRAY_CHECKS) if rows is None else rows
@@ -44,12 +50,20 @@ def plain_rows(model: Any, X: Any, reset: bool) -> Array | None:
     return X
 
 
+def is_plain_vector(values: Any) -> bool:
+    """As `plain_rows`, for a target or weights."""
+    is_numbers = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf"
+    return is_numbers and bool(np.isfinite(values).all())
+
+
 def check_weights(sample_weight: Any, count: int, allow_negative: bool = False) -> Array | None:
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(count, sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight")
+    if not is_plain_vector(sample_weight):
+        sample_weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = sample_weight.astype(np.float64)
     if weights.shape != (count,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but there are {count} rows.")
     if (weights.min() < 0 and not allow_negative) or not weights.any():
@@ -120,8 +134,7 @@ class SearchEstimator(BaseEstimator):
         self._fit_index(rows, 5, state["metric_params"])
 
     def _queries(self, X: Any, index: Index | None = None) -> Rows | None:
-        if not hasattr(self, "_index"):
-            check_is_fitted(self, "_index")
+        check_fitted(self, "_index")
         index = self._index if index is None else index
         index.n_jobs = self.n_jobs
         return None if X is None else index.prepare(self._validate(X, reset=False))

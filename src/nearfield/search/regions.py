@@ -18,11 +18,11 @@ _SEED_LINKS = 4  # For each row. They connect most of a region before the costly
 _LENIENCE = 1 - 1e-12  # So that the order of summing weights such as 0.1 does not decide.
 
 
-def dense_rows(index: Index, radius: float, least: float, weights: Array | None) -> Array:
+def find_dense(index: Index, radius: float, least: float, weights: Array | None) -> Array:
     """Which rows have at least `least` weight within the radius, their own included."""
     backend = index.backend()
     if isinstance(backend, Tree) and _suits_tree(backend, weights):
-        return tree_regions.dense_rows(backend, radius, least * _LENIENCE, weights, thread_count(index.n_jobs))
+        return tree_regions.find_dense(backend, radius, least * _LENIENCE, weights, thread_count(index.n_jobs))
     return dense_regions(index, radius, least, weights) >= 0
 
 
@@ -41,7 +41,7 @@ def dense_regions(index: Index, radius: float, least: float, weights: Array | No
         return np.where(roots < 0, -1, backend.firsts[roots])[backend.groups]
     parents = np.arange(len(index), dtype=np.int32)
     if isinstance(backend, Tree):
-        tree, dense = backend, tree_regions.dense_rows(backend, radius, least, weights, threads)
+        tree, dense = backend, tree_regions.find_dense(backend, radius, least, weights, threads)
     else:
         assert isinstance(backend, Filtered)
         tree, dense = (

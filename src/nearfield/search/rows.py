@@ -32,7 +32,9 @@ def dense(rows: Rows) -> Array:
 def checked(rows: Rows, threads: int = 1, allow_nan: bool = False) -> Rows:
     """`canonical` rows that have passed `check_values`. Large arrays are converted and checked block by block."""
     if not isinstance(rows, np.ndarray) or rows.size <= _BLOCK_CELLS:
-        check_values(rows := canonical(rows), allow_nan)
+        is_whole, rows = rows.dtype.kind in "biu", canonical(rows)
+        if not is_whole:
+            check_values(rows, allow_nan)
         return rows
     kind, is_whole = canonical(rows[:1]).dtype, rows.dtype.kind in "biu"
     result = rows if rows.dtype == kind and rows.flags.c_contiguous else np.empty(rows.shape, kind)
@@ -45,6 +47,14 @@ def checked(rows: Rows, threads: int = 1, allow_nan: bool = False) -> Rows:
     if not all(run(is_fine, spans(len(rows), 1 + _BLOCK_CELLS // rows.shape[1]), threads)):
         check_values(result, allow_nan)
     return frozen(result)
+
+
+def checked_block(rows: Array, span: slice) -> Array:
+    """A part of `checked(rows)`, for work that reads each row once and so needs no copy of them all."""
+    block = canonical(rows[span])
+    if rows.dtype.kind not in "biu" and not _is_measurable(block):
+        checked(rows)  # It says where.
+    return block
 
 
 def _is_measurable(values: Array) -> bool:

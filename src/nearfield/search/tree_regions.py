@@ -51,7 +51,7 @@ def _over_leaves(tree: Tree, step: Callable[..., int], arguments: tuple[Any, ...
     run(work, spans(leaves, max(2048 // columns**2, leaves // 64, 4)), threads)
 
 
-def dense_rows(tree: Tree, radius: float, least: float, weights: Array | None, threads: int) -> Array:
+def find_dense(tree: Tree, radius: float, least: float, weights: Array | None, threads: int) -> Array:
     dense = np.zeros(len(tree.points), bool)
     _over_leaves(
         tree, _count, (_ball(tree, radius), least, np.empty(0) if weights is None else weights, dense), threads

@@ -145,7 +145,7 @@ class _Text:
         except pa.ArrowInvalid:
             return None
 
-    def _parse(self, width: int, start: int, stop: int, parallel: bool = False, sep: str = "") -> list[Column]:
+    def _parse(self, width: int, start: int, stop: int, parallel: bool = False) -> list[Column]:
         names, quoted = [str(number) for number in range(width)], self._quotes and self._has_quotes
         block = min(max(2**22, min(width * 2**14, 2**26)), stop - start + 2)
         table = pyarrow.csv.read_csv(
@@ -154,7 +154,7 @@ class _Text:
                 column_names=names, block_size=block, use_threads=parallel and stop - start > block
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=sep or self.sep, quote_char='"' if quoted else False, newlines_in_values=quoted
+                delimiter=self.sep, quote_char='"' if quoted else False, newlines_in_values=quoted
             ),
             pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
@@ -171,8 +171,8 @@ class _Text:
             return None
         from nearfield.tables.plain_csv import read_plain
 
-        parsers = partial(self._parse, width), partial(self._parse, 1, sep=_NO_SEPARATOR)
-        return read_plain(self._data, self._offset(above), self.sep, first_rows, parsers, thread_count(options.n_jobs))
+        parser, threads = partial(self._parse, width), thread_count(options.n_jobs)
+        return read_plain(self._data, self._offset(above), self.sep, first_rows, parser, threads)
 
     def read_carefully(self, above: int, layout: Layout) -> list[Column]:
         """Row by row, which copes with padding and can name the line at fault."""

@@ -16,9 +16,10 @@ _MOST_WORDS = 1024
 
 
 class Gathering:
-    """The pieces that `picks` name, whose `size` is known before they are copied."""
+    """All pieces, or those that `picks` name. Their `size` is known before they are copied."""
 
-    def __init__(self, text: Array, places: Array, picks: Array) -> None:
+    def __init__(self, text: Array, places: Array, picks: Array | None = None) -> None:
+        picks = np.arange(len(places), dtype=np.int32) if picks is None else picks
         self._pieces, self._ends = (frozen(text), places, frozen(picks, np.int32)), np.empty(len(picks) + 1, np.int64)
         self.size = _add_sizes(*self._pieces[1:], self._ends)
 

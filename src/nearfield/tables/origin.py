@@ -72,8 +72,14 @@ def unchanged(series: pd.Series) -> np.ndarray | None:
     values = written.values.array[slice(index.start, index.stop) if _is_stretch(index) else index.to_numpy()]
     if series.dtype == object:  # Lists and the like cannot be compared as arrays, but they can be the same objects.
         return np.fromiter((a is b for a, b in zip(series.array, values, strict=True)), bool, len(index))
+    if isinstance(series.dtype, np.dtype) and _is_same_memory(series.to_numpy(), np.asarray(values)):
+        return np.ones(len(index), bool)
     same = pd.array(series.array == values, "boolean").to_numpy(bool, na_value=False)
     return same | (series.array.isna() & values.isna())
+
+
+def _is_same_memory(a: np.ndarray, b: np.ndarray) -> bool:
+    return (a.ctypes.data, a.strides) == (b.ctypes.data, b.strides)
 
 
 def has_offsets(cells: Column, values: Column) -> bool:

@@ -57,11 +57,11 @@ def _kind(cells: Sequence[str]) -> int:
 
 
 def read_plain(
-    data: Any, start: int, sep: str, first_rows: list[list[str]], parsers: Sequence[Callable[..., Any]], threads: int
+    data: Any, start: int, sep: str, first_rows: list[list[str]], parser: Callable[[int, int], Any], threads: int
 ) -> Cells | None:
     """The cells from byte `start` on, without headings. `first_rows` show each column's kind.
 
-    The two `parsers` give the rows between two byte positions as columns of text, and as one column of lines.
+    `parser` gives the rows between two byte positions as columns of text.
     """
     kinds = [_kind(cells) for cells in zip(*first_rows, strict=True)]
     if TEXT in kinds and (sep == " " or (sep != "," and data.find(b",", start) >= 0)):
@@ -71,8 +71,9 @@ def read_plain(
         texts = run(reader.read_block, range(len(reader.blocks)), threads)
     except _Unusual:
         return None
-    cells, lines = (functools.lru_cache(4 * threads)(functools.partial(_parse, own, reader.blocks)) for own in parsers)
-    found = Cells([], [], spellings=[], lines=None if TEXT in kinds else Spellings(lines, reader.first_rows, 0))
+    cells = functools.lru_cache(4 * threads)(lambda number: parser(*reader.blocks[number]))
+    lines = functools.lru_cache(4 * threads)(reader.lines)
+    found = Cells([], [], lines=None if TEXT in kinds else Spellings(lines, reader.first_rows, 0))
     for position, (kind, line) in enumerate(reader.columns.tolist()):
         if kind == TEXT:
             chunks, words = zip(*(block[line] for block in texts), strict=True)
@@ -83,10 +84,6 @@ def read_plain(
             found.columns.append(_numbers(reader.values[line], kind))
         found.spellings.append(found.columns[-1] if kind == TEXT else Spellings(cells, reader.first_rows, position))
     return found
-
-
-def _parse(parser: Callable[[int, int], Any], blocks: list[tuple[int, int]], number: int) -> Any:
-    return parser(*blocks[number])
 
 
 def _numbers(bits: Array, kind: int) -> Column:
@@ -111,13 +108,24 @@ class _Reader:
     def _count_lines(self, block: tuple[int, int]) -> int:
         return int(np.count_nonzero(self._text[block[0] : block[1] - 1] == ord("\n"))) + 1
 
+    def _padded(self, number: int) -> Array:
+        start, stop = self.blocks[number]
+        if stop + PADDING <= self._end:
+            return frozen(self._text[start : stop + PADDING])
+        return frozen(np.concatenate([self._text[start:stop], np.full(PADDING + 1, ord("\n"), np.uint8)]))
+
+    def lines(self, number: int) -> list[Column]:
+        """A block as one column of whole lines."""
+        text, count = self._padded(number), self.first_rows[number + 1] - self.first_rows[number]
+        ends = (text == ord("\n")).nonzero()[0][:count]
+        starts = np.concatenate([[0], ends[:-1] + 1])
+        places = np.column_stack([starts, ends - starts - (text[ends - 1] == ord("\r"))])
+        return [pa.chunked_array([Gathering(text, places).column().cast(pa.string())])]
+
     def read_block(self, number: int) -> list[tuple[Column, Column | None]]:
         """Fill in its numbers. Returns each column of text, with its different cells if they are few."""
         (start, stop), (first, last) = self.blocks[number], self.first_rows[number : number + 2]
-        text = self._text[start : stop + PADDING]
-        if stop + PADDING > self._end:
-            text = np.concatenate([text[: stop - start], np.full(PADDING + 1, ord("\n"), np.uint8)])
-        text, hard = frozen(text), np.empty((_MOST_HARD, 4), np.int64)
+        text, hard = self._padded(number), np.empty((_MOST_HARD, 4), np.int64)
         places = np.empty((self._text_count, last - first, 2), np.int64)
         used, count = parse(text, self._sep, self.columns, self.values, first, places, hard)
         if used < stop - start:
@@ -129,7 +137,7 @@ class _Reader:
 
 def _text_column(text: Array, places: Array) -> tuple[Column, Column | None]:
     column, firsts = (
-        Gathering(text, places, np.arange(len(places), dtype=np.int32)).column(),
+        Gathering(text, places).column(),
         first_of_each(text, places),
     )
     return column, None if firsts is None else column.take(firsts)
