@@ -34,6 +34,14 @@ def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
 
 
+def check_fitted(model: Any, attribute: str) -> None:
+    """scikit-learn's check builds the model's tags, which takes as long as a small prediction."""
+    if not hasattr(model, attribute):
+        from sklearn.utils.validation import check_is_fitted
+
+        check_is_fitted(model, attribute)
+
+
 def machine_memory() -> float:
     """In bytes. It is infinite where the system does not say."""
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else np.inf

@@ -54,8 +54,8 @@ def look_up(known: pd.Index, ids: pd.Index, what: str) -> Array:
     """Each id's row number, or UNKNOWN. An id of the wrong type is an error, since it could never be found."""
     _check_filled(ids, what)
     codes = known.get_indexer(ids)
-    strangers = ids[codes == UNKNOWN].unique()
-    if len(strangers):
+    if (codes == UNKNOWN).any():
+        strangers = ids[codes == UNKNOWN].unique()
         kinds = {_kind(each) for each in (known if known.dtype == object else known[:1])}
         is_mixed = (codes != UNKNOWN).any()  # Then a word among numbers is just unknown, unless it spells one.
         for stranger in strangers if strangers.dtype == object else strangers[:1]:

@@ -1,8 +1,12 @@
 """On a small file, starting and ending the process is most of a command's time."""
 
+import atexit
 import gc
+import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -22,9 +26,27 @@ class _Postponed(ModuleType):
         return getattr(import_module(self.__name__), name)
 
 
-def start_quickly() -> None:
+@contextmanager
+def quickly() -> Iterator[None]:
+    """For the whole life of the process."""
     # Imports make half a million objects and no garbage, which Python would look through again and again.
     gc.set_threshold(500_000)
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # The first to be registered is the last to run.
+    try:
+        yield
+    except SystemExit as end:
+        statuses += [end.code] if isinstance(end.code, int) else []
+        raise
+
+
+def _leave(statuses: list[int]) -> None:
+    """Every file is closed by now, and Python would only go on to free each object in turn."""
+    with suppress(OSError, ValueError):  # Then Python reports the stream as it usually does.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        for status in statuses:
+            os._exit(status)
 
 
 def postpone_unused() -> None:

@@ -14,6 +14,7 @@ from nearfield.compute.tile import LANES, ROWS
 _CALL_WORK = 2**31
 _TASK_WORK = 2**24
 _WIDE_TILE = 4096  # Centres times columns, from which choosing the centres for a panel costs less than it can save.
+_ROW_WORK, _THREADED_WORK = 2**11, 2**24  # In multiply-adds of the tile.
 _ALONE_WORK = 2**29  # For the steps of one call.
 _NO_PAIRS, _UNMOVED = np.empty((0, 0), np.float32), np.empty((0, 0))
 
@@ -42,7 +43,7 @@ class Assignment:
         size = max(count // 16, _TASK_WORK // ((columns + 16) * k), 8 * k)
         self.spans = spans(count, round_up(min(size, max(2**22 // columns, 8 * k)), LANES))
         self._quantised = run(lambda span: self._quantise(X[span], 1), self.spans, threads)
-        self._k, self._can_prune = 0, False
+        self._k = 0
 
     def _restart(self, centres: Array) -> None:
         k, columns = centres.shape
@@ -52,11 +53,12 @@ class Assignment:
         quantised, rounding = self._quantise.room(k, ROWS)
         quantised.terms[k:] = np.inf
         padded, (closing, moves) = zeros((k, round_up(columns, EXACT_LANES)), np.float64), np.empty((2, k), np.float32)
-        id_mask = (1 << k.bit_length()) - 1
-        self._centres = Centres(centres.copy(), quantised, rounding, padded, closing, moves, _NO_PAIRS, id_mask)
+        can_prune, id_mask = centres.size >= _WIDE_TILE and 16 * k <= len(self.X) and k <= 4096, 2 ** k.bit_length() - 1
+        arrays = centres.copy(), quantised, rounding, padded, closing, moves, _NO_PAIRS
+        self._centres = Centres(*arrays, can_prune, id_mask)
         self._parts = [self._part(span, rows) for span, rows in zip(self.spans, self._quantised, strict=True)]
         self._scratches = [_scratch(part, self._centres) for part in self._parts]
-        self._can_prune = centres.size >= _WIDE_TILE and 16 * k <= len(self.X) and k <= 4096
+        self._seen = len(self.X)
 
     def _part(self, span: slice, rows: Quantised) -> Part:
         state = self.labels[span], self._gaps[span], self._reaches[span]
@@ -66,7 +68,7 @@ class Assignment:
         """Bring `labels` up to date. Returns how many changed."""
         if self._steps_alone(centres):
             return self._iterate(centres, 0, 0.0)[0]
-        may_prune = len(centres) == self._k and self._can_prune
+        may_prune = len(centres) == self._k and self._centres.can_prune
         wanted, packed = self._wanted(centres), self._centres
         if may_prune:
             packed = packed._replace(between=np.empty((self._k, self._k), np.float32))
@@ -74,14 +76,18 @@ class Assignment:
         if may_prune and (packed.between > 2.5 * np.median(self._reaches[:: 1 + len(self.X) // 100])).mean() <= 0.5:
             packed = self._centres
         tasks = list(zip(self._parts, self._scratches, strict=True))
-        return sum(run(lambda task: _update(*task, packed), tasks, self.threads))
+        # Late steps look at so few rows that waking a thread would take longer.
+        work = self._seen * (wanted.size + _ROW_WORK) + len(self.X) * _ROW_WORK // 16
+        found = run(lambda task: _update(*task, packed), tasks, self.threads if work > _THREADED_WORK else 1)
+        changed, self._seen = map(sum, zip(*found, strict=True))
+        return int(changed)
 
     def advance(self, centres: Array, most: int, tolerance: float) -> tuple[Array, int, bool]:
         """`update`, and on a small table up to `most` of Lloyd's steps: the centres, the steps, and if they settled."""
         if not (steps := self._steps_alone(centres)):
             self.update(centres)
             return centres, 0, False
-        _, taken, is_settled = self._iterate(centres, min(steps, most), tolerance)
+        *_, taken, is_settled = self._iterate(centres, min(steps, most), tolerance)
         return self._centres.rows.copy(), taken, is_settled
 
     def _steps_alone(self, centres: Array) -> int:
@@ -89,7 +95,7 @@ class Assignment:
         is_small = len(self.spans) == 1 and centres.size < _WIDE_TILE
         return is_small * _ALONE_WORK // (len(self.X) * (centres.size + 16))
 
-    def _iterate(self, centres: Array, steps: int, tolerance: float) -> tuple[int, int, bool]:
+    def _iterate(self, centres: Array, steps: int, tolerance: float) -> tuple[int, int, int, bool]:
         wanted = self._wanted(centres)
         return iterate(self._parts[0], 0, len(self.X), self._centres, self._scratches[0], wanted, steps, tolerance)
 
@@ -156,11 +162,12 @@ def _scratch(part: Part, centres: Centres) -> Scratch:
     )
 
 
-def _update(part: Part, scratch: Scratch, centres: Centres) -> int:
+def _update(part: Part, scratch: Scratch, centres: Centres) -> tuple[int, int]:
     if len(centres.between):  # Then the kernel chooses among the centres, and writes to these.
         scratch = scratch._replace(near=Quantised(*map(np.copy, scratch.near)), near_ids=scratch.near_ids.copy())
-    changed = 0
+    changed = seen = 0
     for span in spans(len(part.rows), _rows_in_a_call(part, len(centres.rows))):
         checkpoint()
-        changed += iterate(part, span.start, span.stop, centres, scratch, _UNMOVED, 0, 0.0)[0]
-    return changed
+        found = iterate(part, span.start, span.stop, centres, scratch, _UNMOVED, 0, 0.0)
+        changed, seen = changed + found[0], seen + found[1]
+    return changed, seen

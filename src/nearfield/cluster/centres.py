@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from nearfield.checks import LARGEST_VALUE, State, saved_array
+from nearfield.checks import LARGEST_VALUE, State, check_fitted, saved_array
 from nearfield.cluster.assignment import Assignment
 from nearfield.cluster.distances import distances_to, nearest_of_few
 from nearfield.compute.arrays import Array
 from nearfield.compute.threads import thread_count
-from nearfield.search.estimator import check_fitted, validate_rows
+from nearfield.search.estimator import validate_rows
 from nearfield.search.rows import checked, dense
 
 _FEW_CENTRES = 40

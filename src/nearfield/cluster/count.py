@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from nearfield.cluster.assignment import Assignment
+from nearfield.cluster.distances import distances_to
 from nearfield.cluster.escaping import escape
 from nearfield.cluster.grids import off_the_grid
 from nearfield.cluster.seeding import seed_centres
 from nearfield.compute.arrays import Array, frozen, sample_rows
 from nearfield.search.duplicates import group_rows
-from nearfield.search.index import Index
-from nearfield.search.metrics import resolve
 
 _MOST_CLUSTERS = 150
 _MARGIN = 0.04  # By which the rows must separate better than shapeless ones.
@@ -45,8 +44,10 @@ def _separation(X: Array, weights: Array | None, k: int, rng: np.random.Generato
     """The silhouette measured to centres: 1 - (distance to the nearest) / (distance to the second nearest)."""
     rows = Assignment(X, weights, k, threads)
     centres = escape(rows, seed_centres(X, rows.weights, k, rng), 30, 1e-4 * float(X.var(axis=0).mean())).centres
-    index = Index(centres, resolve("euclidean"), n_jobs=threads)
-    near, second = index.nearest(2, index.prepare(X))[0].T
+    rows.update(centres)
+    distances, own = distances_to(centres, X, threads), (np.arange(len(X)), rows.labels)
+    near, distances[own] = distances[own], np.inf
+    second = distances.min(axis=1)
     return float(np.average(1 - near / np.maximum(second, 1e-300), weights=weights))
 
 

@@ -8,10 +8,12 @@ from nearfield.cluster.lloyd import Fit, lloyd
 from nearfield.compute.arrays import Array, frozen, spans
 from nearfield.compute.jit import kernel
 from nearfield.compute.threads import run
+from nearfield.search.distances import quick_square
 
 _FAILURES = 2  # Moves that are tried on the chance that they pay, and do not.
 _ROUGH = 10  # Times the tolerance, between moves.
 _SPLIT_STEPS = 3
+_SIDES = np.array([[-1.0], [1.0]])
 
 
 def escape(rows: Assignment, centres: Array, max_iter: int, tolerance: float) -> Fit:
@@ -79,10 +81,11 @@ def _splits(rows: Assignment, centres: Array) -> tuple[Array, Array]:
 
     def sum_halves(span: slice) -> Array:
         sums = np.zeros((len(centres), 2, centres.shape[1] + 1))
-        _sum_halves(rows.X[span], rows.weights[span], rows.labels[span], centres, directions, sums)
+        _sum_halves(rows.X[span], rows.weights[span], rows.labels[span], centres, ends, sums)
         return sums
 
     for _ in range(_SPLIT_STEPS):  # Each cut is square to the line between the halves of the last one.
+        ends = (centres[:, None] + directions[:, None] * _SIDES).reshape(-1, centres.shape[1])
         first, *rest = run(sum_halves, rows.spans, rows.threads)
         sums = sum(rest, first)
         weights = sums[:, :, -1]
@@ -93,12 +96,12 @@ def _splits(rows: Assignment, centres: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _sum_halves(X: Array, weights: Array, labels: Array, centres: Array, directions: Array, sums: Array) -> None:
+def _sum_halves(X: Array, weights: Array, labels: Array, centres: Array, ends: Array, sums: Array) -> None:
+    """A row is in the half whose end it is nearer to. `ends` has two rows for each centre."""
     for row in range(len(X)):
-        label, along = np.uint32(labels[row]), 0.0
+        label = np.int64(np.uint32(labels[row]))
+        side = quick_square(X, row, ends, 2 * label + 1) < quick_square(X, row, ends, 2 * label)
+        own, weight = sums[label, np.int64(side)], weights[row]
         for column in range(X.shape[1]):
-            along += (X[row, column] - centres[label, column]) * directions[label, column]
-        side = np.uint32(along > 0)
-        for column in range(X.shape[1]):
-            sums[label, side, column] += weights[row] * (X[row, column] - centres[label, column])
-        sums[label, side, X.shape[1]] += weights[row]
+            own[column] += weight * (X[row, column] - centres[label, column])
+        own[X.shape[1]] += weight

@@ -14,18 +14,18 @@ from nearfield.search.distances import quick_square
 @kernel
 def iterate(
     part: Part, start: int, stop: int, centres: Centres, scratch: Scratch, wanted: Array, steps: int, tolerance: float
-) -> tuple[int, int, bool]:
+) -> tuple[int, int, int, bool]:
     """Move the centres to `wanted`, unless that is empty, and assign some rows. Then take up to `steps` of Lloyd's.
 
-    Returns how many labels last changed, the steps taken, and whether `lloyd` would stop there.
+    Returns how many rows last changed and were looked at, the steps taken, and whether `lloyd` would stop there.
     """
-    changed = step = 0
+    step = 0
     while True:
         shift = _move(centres, wanted) if len(wanted) else 0.0
-        changed = assign(part, centres, start, stop, scratch)
+        changed, seen = assign(part, centres, start, stop, scratch)
         is_settled = step > 0 and (changed == 0 or shift <= tolerance)
         if is_settled or step == steps or not _find_means(part.sums, centres.rounding.centre, wanted):
-            return changed, step, is_settled
+            return changed, seen, step, is_settled
         step += 1
 
 

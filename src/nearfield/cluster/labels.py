@@ -35,11 +35,13 @@ def _adopt(index: Index, known: Array, block: Block, labels: Array, radii: Array
     """Give each query the label of the nearest labelled row in its list. Ties go to the lowest coordinates."""
     entries = np.flatnonzero(known[block.rows[: block.starts[-1]]] >= 0)
     owners, rows, distances = block.owners()[entries], block.rows[entries], block.distances[entries]
-    is_first = np.diff(owners, prepend=-1) > 0
-    first = np.flatnonzero(is_first)[is_first.cumsum() - 1]
+    is_first = np.ones(len(owners), bool)
+    is_first[1:] = owners[1:] > owners[:-1]
+    first = is_first.nonzero()[0][is_first.cumsum() - 1]
     tied = distances == distances[first]
-    disputed = np.flatnonzero(tied & np.isin(owners, owners[tied & (known[rows] != known[rows[first]])]))
-    if len(disputed) and index.metric.name != "precomputed":
+    rivals = owners[tied & (known[rows] != known[rows[first]])]
+    if len(rivals) and index.metric.name != "precomputed":
+        disputed = np.flatnonzero(tied & np.isin(owners, rivals))
         coordinates = dense(index.points[rows[disputed]])
         rows[disputed] = rows[disputed][np.lexsort([*coordinates.T[::-1], owners[disputed]])]
     if radii is not None:

@@ -30,6 +30,7 @@ from nearfield.compute.tile import LANES, ROWS, fill_panel, tile
 from nearfield.search.distances import Euclidean, folded, quick_square
 
 EXACT_LANES = 16
+_FETCHED_WORDS = 8  # Transposing reads such rows in an order that the CPU does not foresee.
 _STEPS, _TERMS, _MARGINS, _UPPER, _REACH, _GAP = range(6)
 
 
@@ -41,6 +42,7 @@ class Centres(NamedTuple):
     closing: Array  # For each centre, by how much its rows' gaps may have shrunk.
     moves: Array
     between: Array  # Lower bounds on the distances between centres. Empty where they would rule out few.
+    can_prune: bool  # Whether `between` may ever be filled.
     id_mask: int  # The low bits of a bound that give way to the centre's number.
 
 
@@ -157,24 +159,24 @@ def _settle_by_distances(part: Part, active: Array, centres: Centres, scratch: S
 
 @inline
 def _add(part: Part, row: int, centre: int, sign: float, origin: Array) -> None:
-    weight, columns = sign * part.weights[row], len(origin)
+    weight, columns, sums, values = sign * part.weights[row], len(origin), part.sums[np.uint32(centre)], part.rows[row]
     for column in range(columns):
-        part.sums[centre, column] += weight * (part.rows[row, column] - origin[column])
-    part.sums[centre, columns] += weight
-    part.sums[centre, columns + 1] += sign * (weight != 0)
+        sums[column] += weight * (values[column] - origin[column])
+    sums[columns] += weight
+    sums[columns + 1] += sign * (weight != 0)
 
 
 @inline
 def _find_active(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> int:
     """List the rows whose gap may have closed, and return how many there are."""
-    count, found = 0, scratch.active[0]
+    count, found, gaps, labels = np.uint64(0), scratch.active[0], part.gaps, part.labels
     for row in range(np.uint64(start), np.uint64(stop)):
-        label = np.uint32(max(part.labels[row], 0))
-        part.gaps[row] = part.gaps[row] * np.float32(1 - 1e-6) - centres.closing[label]
-        part.reaches[row] = part.reaches[row] * np.float32(1 + 1e-6) + centres.moves[label]
-        found[np.uint64(count)] = row
-        count += not part.gaps[row] > 0
-    return count
+        gaps[row] = gap = gaps[row] * np.float32(1 - 1e-6) - centres.closing[np.uint32(max(labels[row], 0))]
+        found[count] = row
+        count += np.uint64(not gap > 0)
+    for row in range(np.uint64(start), np.uint64(stop if centres.can_prune else 0)):
+        part.reaches[row] = part.reaches[row] * np.float32(1 + 1e-6) + centres.moves[np.uint32(max(labels[row], 0))]
+    return np.int64(count)
 
 
 @inline
@@ -227,8 +229,8 @@ def _prefetch_rows(array: Array, rows: Array) -> None:
 
 
 @inline
-def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> int:
-    """Bring some rows' labels, and the part's sums, up to date. Returns how many labels changed."""
+def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> tuple[int, int]:
+    """Bring some rows' labels, and the part's sums, up to date. Returns how many changed, and were looked at."""
     changed, source, count = 0, part.quantised, _find_active(part, centres, start, stop, scratch)
     rows = scratch.active[0, :count]
     if len(centres.between):  # Then the rows of a panel have much the same near centres.
@@ -243,6 +245,7 @@ def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch
         if len(centres.between):
             near, beyond = _choose_near(part, active, centres, scratch)
             _prefetch_rows(part.rows, active)
+        if source.words.shape[1] >= _FETCHED_WORDS or 2 * count < stop - start:
             _prefetch_rows(source.words, rows[first + LANES : first + 2 * LANES])
         unsure = _bound_panel(centres, scratch, near) & (-1 if len(active) == 64 else (1 << len(active)) - 1)
         if unsure:
@@ -256,4 +259,4 @@ def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch
                 _add(part, row, new, 1.0, centres.rounding.centre)
                 part.labels[row] = new
                 changed += 1
-    return changed
+    return changed, count

@@ -16,6 +16,7 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.types import unliteral
 from numba.extending import overload
 
 from nearfield.compute.progress import note_compiling
@@ -109,7 +110,11 @@ def cache_folder() -> Path | None:
 
 def inline(function: Kernel) -> Kernel:
     """Compile a function into the kernels that call it. Python cannot call it."""
-    return numba.njit(**_INLINED)(function)
+    compiled: Any = numba.njit(**_INLINED)(function)
+    template = compiled.get_call_template
+    # Numba would compile it again for each constant that is passed, which inlining takes care of anyway.
+    compiled.get_call_template = lambda arguments, named: template(tuple(map(unliteral, arguments)), named)
+    return compiled
 
 
 def inline_overload(function: Any) -> Any:

@@ -281,9 +281,12 @@ def transposed(_: Any, rows: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors, count = cgutils.unpack_tuple(builder, values[0]), len(rows)
-        for _ in range(count.bit_length() - 1):
-            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
-            vectors = [_shuffle(builder, *pair, range(first, 2 * count, 2)) for first in (0, 1) for pair in pairs]
+        for size in (1 << power for power in range(count.bit_length() - 1)):  # Blocks of this size change places.
+            firsts = [lane + (count - size) * bool(lane & size) for lane in range(count)]
+            for row in (row for row in range(count) if not row & size):
+                pair = vectors[row], vectors[row + size]
+                vectors[row] = _shuffle(builder, *pair, firsts)
+                vectors[row + size] = _shuffle(builder, *pair, [lane + size for lane in firsts])
         return context.make_tuple(builder, rows, vectors)
 
     return rows(rows), emit

@@ -84,7 +84,7 @@ class _Neighbourhoods:
     def _keep(self, block: Block) -> None:
         ids, is_new = block.queries, self._queries is not None
         touching = block.kth(1) <= self._widen(ids, np.zeros(len(ids)))
-        known = len(self._index) - (not is_new) if self._is_whole else np.maximum(np.diff(block.starts), 1)
+        known = len(self._index) - (not is_new) if self._is_whole else np.maximum(block.counts(), 1)
         kdist = block.kth(np.minimum(self._k + (touching & is_new), known))
         if np.isinf(kdist).any():
             raise too_few_distances(self._k)

@@ -7,7 +7,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array
 
-from nearfield.checks import State, check_count, check_finite, machine_memory, saved_array
+from nearfield.checks import State, check_count, check_finite, check_fitted, machine_memory, saved_array
 from nearfield.cluster.centres import dense_rows, saved_centres
 from nearfield.compute.arrays import Array, middle_of, sample_rows
 from nearfield.compute.progress import stage
@@ -17,7 +17,7 @@ from nearfield.rbf.kernel import Expansion, Kernel
 from nearfield.rbf.ridge import Data, Design
 from nearfield.rbf.selection import MOST_CENTRES, Choice, Search, Trial, find_centres, narrow_enough
 from nearfield.rbf.targets import check_two_classes, class_target, number_target
-from nearfield.search.estimator import check_fitted, check_weights
+from nearfield.search.estimator import check_weights
 from nearfield.search.rows import check_values
 from nearfield.tuning import agreeing, held_out_folds, interleaved, sharpness
 

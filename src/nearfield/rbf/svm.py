@@ -9,7 +9,16 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from nearfield.checks import LARGEST_VALUE, State, check_choice, check_count, check_finite, check_positive, saved_array
+from nearfield.checks import (
+    LARGEST_VALUE,
+    State,
+    check_choice,
+    check_count,
+    check_finite,
+    check_fitted,
+    check_positive,
+    saved_array,
+)
 from nearfield.cluster.centres import dense_rows
 from nearfield.compute.arrays import Array, middle_of, spans
 from nearfield.compute.blas import serial_blas
@@ -18,7 +27,7 @@ from nearfield.compute.threads import thread_count
 from nearfield.rbf.kernel import NAMES, Expansion, Kernel, scale_gamma
 from nearfield.rbf.solver import Problem, Settings, Solution, solve
 from nearfield.rbf.targets import number_target
-from nearfield.search.estimator import check_fitted, check_weights
+from nearfield.search.estimator import check_weights
 
 _MOST_STEPS = 10**8  # Or 1,000 for each row. Only a badly scaled problem needs more.
 

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
-from nearfield.checks import State, check_count, saved_array
+from nearfield.checks import State, check_count, check_fitted, saved_array
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.threads import thread_count
 from nearfield.ids import UNKNOWN, as_ids, export_ids, import_ids, look_up
@@ -88,12 +87,12 @@ class Recommender(BaseEstimator, ABC):
 
     def _user_rows(self, ids: pd.Index) -> Array:
         """A user without entries is as unknown as one without an id."""
-        check_is_fitted(self, "user_ids_")
+        check_fitted(self, "user_ids_")
         rows, starts = look_up(self.user_ids_, ids, "user"), self._history.matrix.indptr
         return np.where((rows != UNKNOWN) & (starts[rows + 1] > starts[rows]), rows, UNKNOWN)
 
     def _known_items(self, ids: pd.Index) -> Array:
-        check_is_fitted(self, "user_ids_")
+        check_fitted(self, "user_ids_")
         rows = look_up(self.item_ids_, ids, "item")
         if (rows == UNKNOWN).any():
             raise ValueError(f"There is no item {ids[rows == UNKNOWN].tolist()[0]!r} in the training data.")
@@ -134,7 +133,7 @@ class Recommender(BaseEstimator, ABC):
         pandas.DataFrame
             `user`, `item`, `rank` (from 1), `score`, and `fallback`, which is true for unknown users.
         """
-        check_is_fitted(self, "user_ids_")
+        check_fitted(self, "user_ids_")
         ids = self.user_ids_ if users is None else as_ids(users)
         rows = self._user_rows(ids)
         items, scores = self._best(rows, check_count(n, "n"), self._limited(allow, deny))
@@ -202,7 +201,7 @@ class Recommender(BaseEstimator, ABC):
 
     def _merged(self, X: Any, y: Any) -> tuple[History, Array]:
         """The history with these interactions added, and the rows of their users."""
-        check_is_fitted(self, "user_ids_")
+        check_fitted(self, "user_ids_")
         old, new = self._history, self._read(self._in_order(X), y)
         rows, columns = look_up(old.users, new.users, "user"), look_up(old.items, new.items, "item")[new.matrix.indices]
         is_known = columns != UNKNOWN

@@ -80,10 +80,8 @@ class Catalogue:
         """
         n = max(1, min(n, len(self._ids)))
         shares = threads if len(users) <= ROWS * threads and self._panels.size >= _SHARED_CELLS else 1
-        scores, items = (
-            np.full((shares, len(users), n), -np.inf, np.float32),
-            np.full((shares, len(users), n), NONE, np.int32),
-        )
+        scores = np.full((shares, len(users), n), -np.inf, np.float32)
+        items = np.full(scores.shape, NONE, np.int32)
         lengths, rows, sieve_for = _lengths(users), rows.astype(np.int64), self._sieve(len(users), n, threads)
 
         def scan(task: tuple[int, slice]) -> None:
@@ -96,9 +94,9 @@ class Catalogue:
 
         size = min(_USERS, round_up(max(1, min(len(users) // threads, _CALL_WORK // max(1, self._panels.size))), ROWS))
         run(scan, [(share, span) for share in range(shares) for span in spans(len(users), size)], threads)
-        scores, items = np.hstack(list(scores)), np.hstack(list(items))
-        order = np.lexsort((items, -scores))[:, :n]
-        return np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1)
+        scores, items = (part.swapaxes(0, 1).reshape(len(users), shares * n) for part in (scores, items))
+        order = np.lexsort((items, -scores))[:, :n] + shares * n * np.arange(len(users))[:, None]
+        return items.take(order), scores.take(order)
 
 
 @inline

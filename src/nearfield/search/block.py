@@ -33,13 +33,16 @@ class Block(NamedTuple):
         found[present] = self.distances[places[present]]
         return found
 
+    def counts(self) -> Array:
+        return self.starts[1:] - self.starts[:-1]
+
     def owners(self) -> Array:
         """For each entry of the lists, its query's position in this block."""
-        return np.repeat(np.arange(len(self.queries)), np.diff(self.starts))
+        return np.arange(len(self.queries)).repeat(self.counts())
 
     def select(self, chosen: Array | slice) -> "Block":
         """A block of some of these queries."""
-        counts = np.diff(self.starts)[chosen]
+        counts = self.counts()[chosen]
         pairs = runs(self.starts[:-1][chosen], counts)
         return Block(self.queries[chosen], starts_of(counts), self.rows[pairs], self.distances[pairs])
 
@@ -58,7 +61,7 @@ def starts_of(counts: Array) -> Array:
 def runs(firsts: Array, counts: Array) -> Array:
     """range(first, first + count) for each pair, joined."""
     starts = starts_of(counts)
-    return np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
+    return (firsts - starts[:-1]).repeat(counts) + np.arange(starts[-1])
 
 
 def bounded_parts(counts: Array) -> list[slice]:

@@ -7,9 +7,9 @@ import pandas as pd
 import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
-from nearfield.checks import State, check_choice, check_count
+from nearfield.checks import State, check_choice, check_count, check_fitted
 from nearfield.compute.arrays import Array
 from nearfield.search.backend import Rows
 from nearfield.search.index import Index
@@ -17,12 +17,6 @@ from nearfield.search.metrics import Metric, resolve
 
 # The metric checks for NaN and infinity itself, and says where they are.
 ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
-
-
-def check_fitted(model: Any, attribute: str) -> None:
-    """scikit-learn's check builds the model's tags, which takes as long as a small prediction."""
-    if not hasattr(model, attribute):
-        check_is_fitted(model, attribute)
 
 
 def validate_rows(model: Any, X: Any, reset: bool) -> Rows:

@@ -36,8 +36,7 @@ _BATCH_KEYS = 2**17  # The shortlists of one batch should stay in cache.
 
 
 class Filtered(Backend):
-    group = 1  # Batches are multiples of this,
-    largest_batch = MAX_QUERIES  # and no larger than this.
+    group = 1  # Batches are multiples of this.
     spare = 3  # Slots after the k-th, which hold near ties.
     error = 0.0  # Of a score, relative to the score plus the query's `magnitude`.
 
@@ -56,9 +55,12 @@ class Filtered(Backend):
         """What the absolute part of each query's rounding error is proportional to."""
         return np.zeros(batch.shape[0])
 
+    def largest_batch(self, k: int) -> int:
+        return MAX_QUERIES
+
     def batch_size(self, count: int, k: int) -> int:
         wanted = max(count / 16, _TASK_COST / (self._query_cost + 500 * k))
-        largest = min(self.largest_batch, _BATCH_KEYS // list_width(k, self.spare))
+        largest = min(self.largest_batch(k), _BATCH_KEYS // list_width(k, self.spare))
         return round_up(max(1, int(min(wanted, largest))), self.group)
 
     def shortlist(self, magnitudes: Array, k: int) -> Shortlist:

@@ -109,7 +109,7 @@ class Index:
         self.visit_within(blocks.append, radius, queries)
         counts = np.empty(self.count(queries), np.int64)
         for block in blocks:
-            counts[block.queries] = np.diff(block.starts)
+            counts[block.queries] = block.counts()
         starts = starts_of(counts)
         whole = Block(np.arange(len(counts)), starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
 

@@ -31,12 +31,15 @@ class Inverted(Filtered):
         per_column = np.unique(points.indices, return_counts=True)[1].astype(np.float64)
         work = count + (8 * points.nnz if self._pairwise else per_column @ per_column / count)
         super().__init__(points, metric, query_cost=10 * work)
-        self.largest_batch = int(min(max(2**25 / work, 1), 1024))
+        self._largest_batch = int(min(max(2**25 / work, 1), 1024))
         # At most one shared column for each value of a row, and each adds a few roundings.
         self.error = (8 * int(np.diff(points.indptr).max()) + 16) * 2.0**-53 + metric.error
         self._by_column = kernel_rows(points.T.tocsr())
         self._totals = self.magnitudes(points)
         self._rows = np.arange(count, dtype=np.int32)
+
+    def largest_batch(self, k: int) -> int:
+        return self._largest_batch
 
     def magnitudes(self, batch: Rows) -> Array:
         if self._pairwise:

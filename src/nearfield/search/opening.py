@@ -56,7 +56,7 @@ def split_panels(panels: Quantised, k: int) -> tuple[Array, Array]:
 
 
 def open_scan(panels: Quantised, chosen: Array, queries: Quantised, shortlist: Shortlist) -> None:
-    count, groups = len(chosen), min(1 << (2 * shortlist.k // LANES).bit_length(), len(chosen))
+    count, groups = len(chosen), 1 << (2 * shortlist.k // LANES).bit_length()
     scratch = _Scratch(
         aligned((ROWS, count, LANES), np.float32),
         aligned((ROWS, groups, LANES), np.float32),
@@ -71,22 +71,20 @@ def open_scan(panels: Quantised, chosen: Array, queries: Quantised, shortlist: S
 
 @inline
 def _keep(
-    products: Vector, panels: Quantised, first: int, queries: Quantised, query: int, at: int, bounds: Array
+    products: Vector,
+    panels: Quantised,
+    first: int,
+    queries: Quantised,
+    query: int,
+    row: int,
+    place: int,
+    scratch: _Scratch,
 ) -> None:
     steps, terms = load(panels.steps, first, LANES), load(panels.terms, first, LANES)
-    store(bounds, at, lower_bounds(products, steps, terms, queries, query))
-
-
-@inline
-def _find_minima(scratch: _Scratch) -> None:
-    _, count, _ = scratch.bounds.shape
-    groups = scratch.minima.shape[1]
-    for row in range(ROWS):
-        for group in range(groups):
-            lowest = splat(np.inf, load(scratch.bounds, 0, LANES))
-            for place in range(group, count, groups):
-                lowest = min(load(scratch.bounds, (row * count + place) * LANES, LANES), lowest)  # It passes over NaN.
-            store(scratch.minima, (row * groups + group) * LANES, lowest)
+    bounds = lower_bounds(products, steps, terms, queries, query + row)
+    store(scratch.bounds, (row * scratch.bounds.shape[1] + place) * LANES, bounds)
+    at = (row * scratch.minima.shape[1] + (place & scratch.minima.shape[1] - 1)) * LANES
+    store(scratch.minima, at, min(bounds, load(scratch.minima, at, LANES)))  # It passes over NaN.
 
 
 @inline
@@ -102,12 +100,11 @@ def _find_thresholds(scratch: _Scratch, k: int) -> None:
                 count += count_bits(at_most(load(scratch.minima, (row * groups + group) * LANES, LANES), trial))
             scratch.thresholds[row] += bit * (count < k)
         bit >>= 1
-    for row in range(ROWS):
-        store(
-            scratch.minima,
-            row * groups * LANES,
-            from_bits(splat(min(scratch.thresholds[row] + _LAST_BIT, _INFINITY), lanes)),
-        )
+
+
+@inline
+def _threshold(scratch: _Scratch, row: int) -> float:
+    return lane_sum(from_bits(min(load(scratch.thresholds, row, 1), _INFINITY - _LAST_BIT) + _LAST_BIT))
 
 
 @inline
@@ -149,21 +146,21 @@ def _place(scratch: _Scratch, count: int, shortlist: Shortlist, query: int) -> N
 
 @kernel
 def _open(panels: Quantised, chosen: Array, queries: Quantised, shortlist: Shortlist, scratch: _Scratch) -> None:
-    line = len(chosen) * LANES
     for query in range(0, len(queries.words), ROWS):
+        for at in range(0, scratch.minima.size, LANES):
+            store(scratch.minima, at, splat(np.inf, load(scratch.minima, 0, LANES)))
         for place, panel in enumerate(chosen):
-            first, at = panel * LANES, place * LANES
+            first = panel * LANES
             a, b, c, d, e, f = tile(panels.words, panel, queries.words, query)
-            _keep(a, panels, first, queries, query, at, scratch.bounds)
-            _keep(b, panels, first, queries, query + 1, at + line, scratch.bounds)
-            _keep(c, panels, first, queries, query + 2, at + 2 * line, scratch.bounds)
-            _keep(d, panels, first, queries, query + 3, at + 3 * line, scratch.bounds)
-            _keep(e, panels, first, queries, query + 4, at + 4 * line, scratch.bounds)
-            _keep(f, panels, first, queries, query + 5, at + 5 * line, scratch.bounds)
-        _find_minima(scratch)
+            _keep(a, panels, first, queries, query, 0, place, scratch)
+            _keep(b, panels, first, queries, query, 1, place, scratch)
+            _keep(c, panels, first, queries, query, 2, place, scratch)
+            _keep(d, panels, first, queries, query, 3, place, scratch)
+            _keep(e, panels, first, queries, query, 4, place, scratch)
+            _keep(f, panels, first, queries, query, 5, place, scratch)
         _find_thresholds(scratch, shortlist.k)
         for row in range(min(ROWS, len(shortlist.keys) - query)):
-            limit = scratch.minima[row, 0, 0] * shortlist.growth + shortlist.slack[query + row]
+            limit = _threshold(scratch, row) * shortlist.growth + shortlist.slack[query + row]
             total = _collect(scratch, chosen, row, limit)
             _place(scratch, min(total, _RANKED), shortlist, query + row)
             for at in range(_RANKED, total, 32):

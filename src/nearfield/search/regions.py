@@ -15,6 +15,7 @@ from nearfield.search.scan import Scan
 from nearfield.search.tree import Tree
 
 _SEED_LINKS = 4  # For each row. They connect most of a region before the costly search for the rest.
+_FEW_ROWS = 2048  # Among these, lists take less time than building a tree beside the scan.
 _LENIENCE = 1 - 1e-12  # So that the order of summing weights such as 0.1 does not decide.
 
 
@@ -33,7 +34,7 @@ def dense_regions(index: Index, radius: float, least: float, weights: Array | No
     least *= _LENIENCE
     backend, threads = index.backend(), thread_count(index.n_jobs)
     inner = backend.inner if isinstance(backend, Grouped) else backend
-    if not _suits_tree(inner, weights):
+    if not _suits_tree(inner, weights) or (isinstance(backend, Scan) and len(index) < _FEW_ROWS):
         return _from_lists(index, radius, least, weights)
     if isinstance(backend, Grouped):
         totals = np.bincount(backend.groups, weights).astype(np.float64)
@@ -76,16 +77,17 @@ def _dense_by_lists(index: Index, radius: float, least: float, weights: Array | 
             dense[block.queries] = totals + weights[block.queries] >= least
         elif others:
             dense[block.queries] = block.kth(others) <= min(radius, np.finfo(float).max)
-        for rank, row in enumerate(links):
-            close = block.kth(rank + 1) < radius
-            row[block.queries[close]] = block.rows[block.starts[:-1][close] + rank]
+        if block.starts[-1]:
+            places = block.starts[:-1] + np.arange(_SEED_LINKS)[:, None]
+            is_close = (places < block.starts[1:]) & (block.distances.take(places, mode="clip") < radius)
+            links[:, block.queries] = np.where(is_close, block.rows.take(places, mode="clip"), -1)
 
     if weights is None:
         index.visit_nearest(judge, max(others, _SEED_LINKS))
     else:
         index.visit_within(judge, radius)
     for row in links:
-        linked = np.flatnonzero(dense & (row >= 0) & dense[row])
+        linked = (dense & (row >= 0) & dense[row]).nonzero()[0]
         join_pairs(parents, linked, row[linked])
     return dense
 

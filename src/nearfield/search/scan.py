@@ -30,8 +30,15 @@ class Scan(Filtered):
         self.error = self._quantise.error
         self._panels, self._rows = self._quantise.panels(coordinates, threads), np.arange(count, dtype=np.int32)
         self._splits: dict[int, tuple[Array, Array]] = {}
-        # After the opening, the batch, its lists and one panel share the second cache.
-        self.largest_batch = min(max(2**18 // columns, 48), 384 if count > 1024 else 2048)
+
+    def largest_batch(self, k: int) -> int:
+        """After the opening, the batch, its lists and one panel share the second cache."""
+        return min(max(2**18 // self.points.shape[1], 48), 384 if len(self._split(k)[1]) else 2048)
+
+    def _split(self, k: int) -> tuple[Array, Array]:
+        if k not in self._splits:
+            self._splits[k] = split_panels(self._panels, k)
+        return self._splits[k]
 
     def reach(self, distances: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -50,9 +57,7 @@ class Scan(Filtered):
         self.scan(self.quantised(batch), shortlist)
 
     def scan(self, queries: Quantised, shortlist: Shortlist) -> None:
-        if shortlist.k not in self._splits:
-            self._splits[shortlist.k] = split_panels(self._panels, shortlist.k)
-        (opened, rest), scores = self._splits[shortlist.k], np.empty(LANES, np.float32)
+        (opened, rest), scores = self._split(shortlist.k), np.empty(LANES, np.float32)
         if len(opened):
             open_scan(self._panels, opened, queries, shortlist)
         panel_work = (queries.words.size + 32 * len(queries.steps)) * LANES

@@ -63,8 +63,9 @@ def connect(tree: Tree, radius: float, dense: Array, parents: Array, threads: in
     """Join the sets of all dense rows that are within the radius of each other."""
     members = np.zeros(len(tree.boxes.panels), np.int64)
     spokesmen = np.full(len(tree.boxes.bounds), _MIXED, np.int32)
-    _over_leaves(tree, _connect_inside, (_ball(tree, radius), dense, members, parents, spokesmen), threads)
-    _over_leaves(tree, _connect_across, (_ball(tree, radius), members, parents, spokesmen), threads)
+    ball = _ball(tree, radius)
+    _over_leaves(tree, _connect_inside, (ball, dense, members, parents, spokesmen), threads)
+    _over_leaves(tree, _connect_across, (ball, members, parents, spokesmen), threads)
 
 
 @inline

@@ -10,6 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from scipy import sparse
 
+from nearfield.compute.threads import run, thread_count
+
 MAGIC = b"\x89nearfield\r\n"
 VERSION = 1
 MAX_BYTES = 64 * 2**30
@@ -17,6 +19,7 @@ MAX_BYTES = 64 * 2**30
 _PREFIX = struct.Struct("<12sIQ")  # The magic, the version, and the length of the JSON.
 _DIGEST_BYTES = 32
 _ALIGNMENT = 64
+_THREADED_BYTES = 2**22
 _DTYPES = {"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f2", "<f4", "<f8"}
 _DTYPES |= {f"<{kind}8[{unit}]" for kind in "Mm" for unit in ("D", "s", "ms", "us", "ns")}
 
@@ -24,12 +27,11 @@ _DTYPES |= {f"<{kind}8[{unit}]" for kind in "Mm" for unit in ("D", "s", "ms", "u
 def write(tree: Any, file: BinaryIO) -> None:
     arrays: list[np.ndarray] = []
     header = json.dumps(_pack(tree, arrays), allow_nan=False).encode()
-    digest = hashlib.sha256()
     parts: list[Any] = [_PREFIX.pack(MAGIC, VERSION, len(header)) + header]
-    for part in parts + [array.reshape(-1).view(np.uint8) for array in arrays]:
-        for piece in (part, bytes(-len(part) % _ALIGNMENT)):
-            digest.update(piece)
-            file.write(piece)
+    parts += [array.reshape(-1).view(np.uint8) for array in arrays]
+    pieces, digest = [piece for part in parts for piece in (part, bytes(-len(part) % _ALIGNMENT))], hashlib.sha256()
+    threads = 1 if sum(map(len, parts)) < _THREADED_BYTES else min(2, thread_count(None))
+    run(lambda take: [take(piece) for piece in pieces], [digest.update, file.write], threads)
     file.write(digest.digest())
 
 
