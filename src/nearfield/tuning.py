@@ -1,5 +1,6 @@
-"""Choosing settings from the data: held-out folds, a walk downhill on a grid, and calibrated probabilities."""
+"""Choosing settings from the data: held-out folds, a walk downhill on a grid, and whether a gain is real."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from nearfield.compute.arrays import Array
 
 FOLDS = 5
+CLEAR = 1.645  # The evidence that chance exceeds one time in twenty.
 Point = tuple[int, ...]
 
 
@@ -52,35 +54,8 @@ def descend(
     return best
 
 
-def soft_errors(scores: Array, codes: Array, softness: float) -> Array:
-    """For each row, 1 if another class scores far higher and 0 if far lower. It is less noisy than the error rate."""
-    rows, rivals = np.arange(len(codes)), scores.copy()
-    rivals[rows, codes] = -np.inf
-    return 0.5 - 0.5 * np.tanh((scores[rows, codes] - rivals.max(axis=1)) / (2 * softness))
-
-
-def sharpness(log_shares: Callable[[float], Array], codes: Array, weights: Array) -> float:
-    """The factor on the scores that makes held-out labels likeliest. `log_shares` gives rows x classes for a factor.
-
-    As in Platt (1999), the labels are doubted a little, so that a clean split does not claim certainty.
-    """
-    from scipy.optimize import minimize_scalar  # Slow to import, and only classifiers need it.
-
-    doubt = 1 / (len(codes) + 2)
-
-    def loss(exponent: float) -> float:
-        logs = log_shares(float(np.exp(exponent)))
-        own = logs[np.arange(len(codes)), codes]
-        return -float(((own * (1 - doubt) + logs.mean(axis=1) * doubt) * weights).sum())
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-5, 10), options={"xatol": 0.01}).x))
-
-
-def agreeing(shares: Array, winners: Array) -> Array:
-    """Where another class is as probable as the winner, the winner takes the first place from it, by a hair."""
-    rows = np.flatnonzero(shares.argmax(axis=1) != winners)
-    leaders, own = shares[rows].argmax(axis=1), winners[rows]
-    top = shares[rows, leaders]
-    shares[rows, leaders] = shares[rows, own]
-    shares[rows, own] = np.nextafter(top, 1)
-    return shares
+def evidence(gains: Array, independent: float = math.inf) -> float:
+    """The mean gain in standard errors. Gains that share their errors count as fewer `independent` ones."""
+    if len(gains) < 2 or not gains.any():
+        return 0.0
+    return float(gains.mean() / (gains.std(ddof=1) + 1e-300) * math.sqrt(min(independent, len(gains))))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from nearfield.text import printable
+from nearfield.text import printable, shorten
 
 _MOST_NAMES = 12
 _CELL_WIDTH = 24
@@ -49,11 +49,9 @@ def progress_bar() -> Iterator[Callable[[str, float], None] | None]:
     columns = Progress.get_default_columns()[:3]
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     # The first has no end, and is for work that does not say how far it is.
-    waiting, task, timer = (
-        bar.add_task("Working", total=None),
-        bar.add_task("", total=1, visible=False),
-        threading.Timer(1, bar.start),
-    )
+    waiting = bar.add_task("Working", total=None)
+    task = bar.add_task("", total=1, visible=False)
+    timer = threading.Timer(1, bar.start)
 
     def listen(name: str, share: float) -> None:
         bar.update(task, description=name, completed=share, visible=share < 1)
@@ -74,8 +72,7 @@ def _height(lines: list[str], width: int) -> int:
 
 
 def _cell(value: Any) -> str:
-    text = printable(f"{value:.6g}" if isinstance(value, float) else value)
-    return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 3] + "..."
+    return shorten(printable(f"{value:.6g}" if isinstance(value, float) else value), _CELL_WIDTH)
 
 
 def _table(frame: Any, width: int) -> list[str]:

@@ -9,7 +9,8 @@ from nearfield.checks import State, check_count, check_positive, saved_array
 from nearfield.cluster.eps import choose_eps
 from nearfield.cluster.labels import label_by_nearest, label_regions
 from nearfield.compute.arrays import Array
-from nearfield.search.estimator import Gathered, SearchEstimator, check_weights
+from nearfield.search.estimator import Gathered, SearchEstimator
+from nearfield.search.validation import check_weights
 
 
 class DBSCAN(ClusterMixin, SearchEstimator):
@@ -93,8 +94,6 @@ class DBSCAN(ClusterMixin, SearchEstimator):
         super()._import_state(state)
         self.labels_ = saved_array(state, "labels", np.int64, (self.n_samples_fit_,), -1)
         self.core_sample_indices_ = np.unique(saved_array(state, "cores", np.int64, (None,), 0, len(self.labels_) - 1))
-        self.eps_, self.min_samples_ = (
-            check_positive(state["eps"], "eps"),
-            state["min_samples"],
-        )
+        self.eps_ = check_positive(state["eps"], "eps")
+        self.min_samples_ = state["min_samples"]
         self._keep_cores(self.core_sample_indices_, self.labels_)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array
 
 from nearfield.checks import State, check_choice, check_count, check_positive, saved_array
 from nearfield.cluster.assignment import Assignment
-from nearfield.cluster.centres import CentreModel, assigned, dense_rows
+from nearfield.cluster.centres import CentreModel, assigned
 from nearfield.cluster.count import choose_count
 from nearfield.cluster.escaping import escape
 from nearfield.cluster.lloyd import Assigned, Fit, lloyd
@@ -17,8 +17,8 @@ from nearfield.cluster.seeding import seed_centres
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
-from nearfield.search.estimator import check_weights
 from nearfield.search.rows import check_values
+from nearfield.search.validation import check_weights, dense_rows
 
 _ROWS_FOR_EACH_CENTRE = 200  # In the sample on which local optima are escaped.
 LEAST_SAMPLE = 20_000

@@ -167,7 +167,7 @@ def _add(part: Part, row: int, centre: int, sign: float, origin: Array) -> None:
 
 
 @inline
-def _find_active(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> int:
+def _find_active(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> np.int64:
     """List the rows whose gap may have closed, and return how many there are."""
     count, found, gaps, labels = np.uint64(0), scratch.active[0], part.gaps, part.labels
     for row in range(np.uint64(start), np.uint64(stop)):
@@ -210,11 +210,9 @@ def _choose_near(part: Part, active: Array, centres: Centres, scratch: Scratch) 
             continue
         for word in range(source.words.shape[1]):
             near.words[count, word] = source.words[centre, word]
-        near.steps[count], near.terms[count], scratch.near_ids[count] = (
-            source.steps[centre],
-            source.terms[centre],
-            centre,
-        )
+        near.steps[count] = source.steps[centre]
+        near.terms[count] = source.terms[centre]
+        scratch.near_ids[count] = centre
         count += 1
     for place in range(count, min(count + ROWS, len(near.terms))):
         near.terms[place] = np.inf
@@ -229,7 +227,7 @@ def _prefetch_rows(array: Array, rows: Array) -> None:
 
 
 @inline
-def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> tuple[int, int]:
+def assign(part: Part, centres: Centres, start: int, stop: int, scratch: Scratch) -> tuple[int, np.int64]:
     """Bring some rows' labels, and the part's sums, up to date. Returns how many changed, and were looked at."""
     changed, source, count = 0, part.quantised, _find_active(part, centres, start, stop, scratch)
     rows = scratch.active[0, :count]

@@ -8,14 +8,14 @@ import numpy as np
 
 from nearfield.checks import State, check_count, check_positive, saved_array
 from nearfield.cluster.assignment import Assignment
-from nearfield.cluster.centres import CentreModel, dense_rows
+from nearfield.cluster.centres import CentreModel
 from nearfield.cluster.kmeans import KMeans
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.blas import serial_blas
 from nearfield.compute.threads import thread_count
-from nearfield.search.estimator import check_weights
 from nearfield.search.index import Index
 from nearfield.search.metrics import resolve
+from nearfield.search.validation import check_weights, dense_rows
 
 _SAMPLE = 20_000
 

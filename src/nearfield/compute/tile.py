@@ -102,7 +102,7 @@ def fill_panel(rows: Array, picks: Array | None, first: int, panel: Array) -> No
 
 
 @inline
-def _row(rows: Array, picks: Array | None, place: int) -> int:
+def _row(rows: Array, picks: Array | None, place: int) -> Any:
     if picks is None:
         return min(place, len(rows) - 1)
     return np.int64(picks[np.uint64(min(place, len(picks) - 1))])

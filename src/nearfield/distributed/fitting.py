@@ -10,7 +10,6 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 import nearfield
-from nearfield.cluster.centres import dense_rows
 from nearfield.compute.arrays import sample_rows
 from nearfield.distributed.centres import fit_centres
 from nearfield.distributed.density import RemoteDensity
@@ -22,6 +21,7 @@ from nearfield.distributed.predicting import apply
 from nearfield.distributed.regions import RemoteRegions
 from nearfield.distributed.remote import checked_rows
 from nearfield.distributed.tasks import each
+from nearfield.search.validation import dense_rows
 from nearfield.tables.shaper import SAMPLE_ROWS
 
 _REMOTES: dict[str, Any] = {

@@ -46,11 +46,9 @@ class Answers(NamedTuple):
 
     def write(self, path: FilePath) -> None:
         target, count = Path(path).resolve(), len(self.frames.tasks)
-        draft, earlier, names = (
-            draft_beside(target),
-            draft_beside(target),
-            [f"part-{i:06}.parquet" for i in range(count)],
-        )
+        draft = draft_beside(target)
+        earlier = draft_beside(target)
+        names = [f"part-{i:06}.parquet" for i in range(count)]
         draft.mkdir()
         try:
             if target.exists():

@@ -10,9 +10,9 @@ from sklearn.base import clone
 from nearfield.checks import machine_memory
 from nearfield.distributed.parts import Parts
 from nearfield.distributed.tasks import fetch
-from nearfield.search.estimator import validate_rows
 from nearfield.search.metrics import BuiltIn
 from nearfield.search.rows import canonical
+from nearfield.search.validation import validate_rows
 
 _COPIES = 4  # Of the rows, while they are gathered, indexed and saved.
 

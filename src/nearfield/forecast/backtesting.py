@@ -10,10 +10,11 @@ from sklearn.base import clone
 from nearfield.checks import check_count
 from nearfield.compute.arrays import Array
 from nearfield.compute.progress import stage
-from nearfield.forecast.calibration import LEVELS, evidence
+from nearfield.forecast.calibration import LEVELS
 from nearfield.forecast.future import extended
 from nearfield.forecast.series import Collection, Series
 from nearfield.forecast.windows import carried_forward
+from nearfield.tuning import CLEAR, evidence
 
 _MOST_CUTOFFS, _MOST_FORECASTS = 100, 2000
 
@@ -126,7 +127,7 @@ def scores(frame: pd.DataFrame) -> dict[str, Any]:
     for name in ("naive", "seasonal_naive"):
         gains = scaled[name] - scaled["forecast"]
         found[f"beats_{name}"] = bool(
-            evidence(gains, independent) > 1.645 and gains.mean() > 0.01 * scaled[name].mean()
+            evidence(gains, independent) > CLEAR and gains.mean() > 0.01 * scaled[name].mean()
         )
     return found | {
         "backtest_forecasts": len(frame.drop_duplicates(["unique_id", "cutoff"])),

@@ -1,21 +1,13 @@
 """What held-out errors say: how far to trust the network, and how wide the intervals must be."""
 
-import math
-
 import numpy as np
 
 from nearfield.compute.arrays import Array
+from nearfield.tuning import evidence
 
 LEVELS = 80, 95
 _NORMAL_WIDTHS = 1.606, 2.456  # In mean absolute errors.
 _PRIOR_ERRORS, _PRIOR_WINDOWS = 100, 1
-
-
-def evidence(gains: Array, independent: float) -> float:
-    """The mean gain in standard errors. Overlapping windows share their errors, and so count as fewer."""
-    if len(gains) < 2 or not gains.any():
-        return 0.0
-    return float(gains.mean() / (gains.std(ddof=1) + 1e-300) * math.sqrt(min(independent, len(gains))))
 
 
 def trust(outputs: Array, naive: Array, targets: Array, weights: Array, independent: float) -> float:

@@ -75,15 +75,11 @@ class Windows:
         self.layout, self.lengths = layout, np.array([own.length for own in series])
         self._starts = np.r_[0, np.cumsum([len(own.values) for own in series])]
         self._levels, self._usual = np.empty((2, self._starts[-1]), np.float32)
-        self._is_seen, self._extras = (
-            np.empty(self._starts[-1], bool),
-            np.empty((len(spreads), self._starts[-1]), np.float32),
-        )
-        self._units, self._is_log, self._floors = (
-            np.empty((2, len(series))),
-            np.empty(len(series), bool),
-            np.empty(len(series)),
-        )
+        self._is_seen = np.empty(self._starts[-1], bool)
+        self._extras = np.empty((len(spreads), self._starts[-1]), np.float32)
+        self._units = np.empty((2, len(series)))
+        self._is_log = np.empty(len(series), bool)
+        self._floors = np.empty(len(series))
         self._tops = np.empty(len(series))
         for number, own in enumerate(series):
             self._add(number, own, spreads)
@@ -95,11 +91,9 @@ class Windows:
         # From the last value and by a power of two, so that float32 loses no digit that matters.
         last = filled[self.lengths[number] - 1]
         unit = 1.0 if self._is_log[number] else 2.0 ** math.frexp(np.abs(filled - last).max())[1]
-        self._units[:, number], self._levels[span], self._is_seen[span] = (
-            (last, unit),
-            (filled - last) / unit,
-            ~np.isnan(values),
-        )
+        self._units[:, number] = (last, unit)
+        self._levels[span] = (filled - last) / unit
+        self._is_seen[span] = ~np.isnan(values)
         self._tops[number] = filled.max() + _MOST_GROWTH
         self._floors[number] = 0 if np.nanmin(series.values) >= 0 else -np.inf
         changes = np.abs(filled - filled[np.maximum(np.arange(len(filled)) - lag, 0)]) / unit

@@ -203,11 +203,9 @@ def describe(
     facts: dict[str, Any],
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """The summary and the highlights. X and `labels` may be a sample. `counts` are of noise and of each cluster."""
-    profiles, noise, total = (
-        cluster_profiles(model[0], X, labels, counts[1:], _PROFILED),
-        int(counts[0]),
-        int(counts.sum()),
-    )
+    profiles = cluster_profiles(model[0], X, labels, counts[1:], _PROFILED)
+    noise = int(counts[0])
+    total = int(counts.sum())
     if getattr(model[-1], "metric", None) == "geo":
         locate_clusters(profiles, X, labels)
     headline = f"{counted(len(profiles), 'cluster')} in {total:,} rows, by {facts['method']}"

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from nearfield.compute.arrays import Array
-from nearfield.jobs.roles import clean_ids, counts_rows, has_header, words_of
+from nearfield.jobs.identifiers import clean_ids
+from nearfield.jobs.roles import counts_rows, has_header, words_of
 from nearfield.tables.cells import to_arrow
 from nearfield.tables.origin import origin_of
 from nearfield.tables.values import as_matrix, as_numbers, typed

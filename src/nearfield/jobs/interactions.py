@@ -8,7 +8,8 @@ import pandas as pd
 
 from nearfield.compute.arrays import Array
 from nearfield.jobs.grids import is_grid, read_grid
-from nearfield.jobs.roles import clean_ids, column_like, column_named, counts_rows, has_header, words_of
+from nearfield.jobs.identifiers import clean_ids
+from nearfield.jobs.roles import column_like, column_named, counts_rows, has_header, words_of
 from nearfield.tables.cells import to_arrow
 from nearfield.tables.headings import loose
 from nearfield.tables.origin import origin_of
@@ -23,11 +24,9 @@ _RATINGS = {"rating", "score", "star", "rate", "grade", "overall"}
 _COUNTS = {"count", "play", "playcount", "click", "view", "quantity", "qty", "purchase", "listen", "visit", "watched"}
 _COUNTS |= {"unit"}
 # These count only where none of the words above is there.
-_OTHER_USERS, _OTHER_ITEMS, _OTHER_VALUES = (
-    {"account", "session"},
-    {"stock", "page", "show", "album"},
-    {"value", "weight"},
-)
+_OTHER_USERS = {"account", "session"}
+_OTHER_ITEMS = {"stock", "page", "show", "album"}
+_OTHER_VALUES = {"value", "weight"}
 _NOT_VALUES = {"id", "code", "key", "no", "price", "cost", "year", "month", "week", "age", "date", "time", *_USERS}
 _TIMES = {"time", "timestamp", "date", "datetime", "ts", "when", "day"}
 _ID_ENDINGS = ("id", "", "code", "no", "number", "key", "name", "title")

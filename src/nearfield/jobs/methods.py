@@ -14,7 +14,7 @@ from nearfield.compute.arrays import Array
 from nearfield.compute.progress import stage
 from nearfield.rbf.kernel import scale_gamma
 from nearfield.rbf.selection import MOST_CENTRES
-from nearfield.tuning import Point, descend, held_out_folds, interleaved, others, soft_errors
+from nearfield.tuning import Point, descend, held_out_folds, interleaved, others
 
 METHODS = ("svm", "rbf", "knn")  # In a tie the earlier one wins.
 _MOST_ROWS, _HELD_OUT_ROWS = 15_000, 3000
@@ -83,7 +83,7 @@ class Tuner:
             if isinstance(model, nearfield.SVC) and len(fitted.classes_) == 2:
                 margins = fitted.decision_function(self._X[fold])[:, None] * [0, 1]
                 hard.append(fitted.classes_[margins.argmax(axis=1)] != truth)
-                soft.append(soft_errors(margins, (truth == fitted.classes_[1]).astype(int), 0.1))
+                soft.append(_soft_errors(margins, (truth == fitted.classes_[1]).astype(int), 0.1))
             else:
                 guesses = fitted.predict(self._X[fold])
                 hard.append(guesses != truth if self._is_class else np.square(guesses - truth))
@@ -140,3 +140,10 @@ class Tuner:
 def network(is_class: bool, centres: Any, seed: int, threads: int | None) -> Any:
     kind = nearfield.RBFNetworkClassifier if is_class else nearfield.RBFNetworkRegressor
     return kind(centres, random_state=seed, n_jobs=threads)
+
+
+def _soft_errors(scores: Array, codes: Array, softness: float) -> Array:
+    """For each row, 1 if another class scores far higher and 0 if far lower. It is less noisy than the error rate."""
+    rows, rivals = np.arange(len(codes)), scores.copy()
+    rivals[rows, codes] = -np.inf
+    return 0.5 - 0.5 * np.tanh((scores[rows, codes] - rivals.max(axis=1)) / (2 * softness))

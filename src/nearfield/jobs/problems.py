@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 import nearfield
-from nearfield.jobs.roles import clean_ids, has_header
-from nearfield.jobs.titles import as_text
+from nearfield.jobs.identifiers import as_text, clean_ids
+from nearfield.jobs.roles import has_header
 from nearfield.reinforce import sources
 from nearfield.reinforce.environments import make_environment
 from nearfield.reinforce.mazes import is_maze

@@ -8,11 +8,12 @@ import pandas as pd
 from nearfield.checks import check_choice, check_count
 from nearfield.ids import as_ids
 from nearfield.jobs.common import HIGHLIGHTS, get_frame, numbered, renamings, summarise
+from nearfield.jobs.identifiers import clean_ids, like_known
 from nearfield.jobs.interactions import Interactions, kind_of, read_interactions
 from nearfield.jobs.rankers import METHODS, TOP, Contest
 from nearfield.jobs.result import Result
-from nearfield.jobs.roles import clean_ids, describe_roles, has_header
-from nearfield.jobs.titles import like_known, read_titles
+from nearfield.jobs.roles import describe_roles, has_header
+from nearfield.jobs.titles import read_titles
 from nearfield.recommend.history import History, check_counts, read_history
 from nearfield.tables.frames import with_answers
 from nearfield.tables.headings import find_columns

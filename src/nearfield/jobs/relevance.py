@@ -12,7 +12,7 @@ from nearfield.compute.progress import stage
 from nearfield.jobs.methods import network
 from nearfield.tables.encoder import TableEncoder
 from nearfield.tables.shaper import FeatureShaper
-from nearfield.tuning import interleaved
+from nearfield.tuning import evidence, interleaved
 
 _PILOT_ROWS, _PILOT_CENTRES = 16_000, 256
 _MOST_WEIGHED, _MOST_REPORTED = 200, 40  # Columns.
@@ -46,8 +46,7 @@ class _Pilot(NamedTuple):
 
     def or_better(self, other: "_Pilot", doubt: float = 1.0) -> "_Pilot":
         """`other`, if it gains more than `doubt` standard errors."""
-        gains = self.errors - other.errors
-        return other if gains.mean() > doubt * gains.std() / math.sqrt(len(gains)) else self
+        return other if evidence(self.errors - other.errors) > doubt else self
 
 
 def choose_shape(X: Array, y: Array, places: Places, is_class: bool, seed: int, threads: int | None) -> Shape:

@@ -1,4 +1,4 @@
-"""Finds the column that plays a role, such as the user or the time, from the words in its name, and reads ids."""
+"""Finds the column that plays a role, such as the user or the time, from the words in its name."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,12 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from nearfield.tables.cells import describe_cells, to_arrow, to_text
 from nearfield.tables.headings import find_columns
-from nearfield.tables.values import as_words, spelled_words
 from nearfield.text import listing
 
 
@@ -51,19 +47,6 @@ def describe_roles(facts: dict[str, Any], roles: Sequence[str]) -> list[str]:
 
 def has_header(frame: pd.DataFrame) -> bool:
     return list(map(str, frame.columns)) not in ([str(i + first) for i in range(frame.shape[1])] for first in (0, 1))
-
-
-def clean_ids(series: pd.Series) -> Any:
-    """Whole numbers stay numbers, and other ids are trimmed text."""
-    column = to_arrow(series)
-    is_whole = series.dtype.kind in "iu" or (series.dtype.kind == "f" and (series.dropna() % 1 == 0).all())
-    column = column if is_whole else as_words(column)
-    if series.dtype.kind == "f" and not is_whole and (spelled := spelled_words(series)) is not None:
-        column = pc.if_else(column.is_valid(), pc.coalesce(spelled, column), column)  # 1.1 and 1.10 differ.
-    if column.null_count:
-        cells = describe_cells(to_text(column).fill_null(""), column.is_null())
-        raise ValueError(f"Column {series.name!r} has missing ids: {cells}. Remove the rows without one.")
-    return (column.cast(pa.int64()) if series.dtype.kind == "f" and is_whole else column).to_pandas().array
 
 
 def counts_rows(series: pd.Series) -> bool:

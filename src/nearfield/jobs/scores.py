@@ -9,6 +9,7 @@ import pandas as pd
 from nearfield.compute.arrays import Array
 from nearfield.jobs.common import HIGHLIGHTS
 from nearfield.text import amount
+from nearfield.tuning import CLEAR, evidence
 
 _Z = 1.96
 
@@ -19,8 +20,7 @@ def loss_of(guesses: Array, truth: Array, is_class: bool) -> float:
 
 
 def is_clearly_lower(ours: Array, theirs: Array) -> bool:
-    gains = theirs.astype(float) - ours
-    return len(gains) > 1 and bool(gains.mean() > 1.645 * gains.std(ddof=1) / math.sqrt(len(gains)))
+    return evidence(theirs.astype(float) - ours) > CLEAR
 
 
 def class_scores(guesses: Array, truth: Array, training: Array, classes: Array) -> dict[str, Any]:

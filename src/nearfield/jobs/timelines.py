@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nearfield.jobs.roles import clean_ids, column_like, column_named, counts_rows, has_header, words_of
+from nearfield.jobs.identifiers import clean_ids
+from nearfield.jobs.roles import column_like, column_named, counts_rows, has_header, words_of
 from nearfield.jobs.times import MONTHS, date_parts, from_parts, read_times, seems_dates, spelled_times
 from nearfield.tables.cells import to_arrow
 from nearfield.tables.origin import origin_of
@@ -47,10 +48,8 @@ def read_timelines(frame: pd.DataFrame, given: dict[str, Any], extras: list[str]
 
 def _from_long(frame: pd.DataFrame, given: dict[str, Any], extras: list[str], notes: list[str]) -> Timelines:
     time, target, series = (column_named(frame, given.get(role)) for role in ROLES)
-    used, date_format = (
-        [column_named(frame, name) for name in extras],
-        origin_of(frame).date_format or given.get("date_format"),
-    )
+    used = [column_named(frame, name) for name in extras]
+    date_format = origin_of(frame).date_format or given.get("date_format")
     parts = {} if time is not None or any(seems_dates(column) for _, column in frame.items()) else date_parts(frame)
 
     def free() -> list[Any]:

@@ -1,39 +1,14 @@
-"""Matches ids between files, and looks up the titles of items."""
-
-from typing import Any
+"""Looks up the titles of items."""
 
 import pandas as pd
 
+from nearfield.jobs.identifiers import as_text
 from nearfield.jobs.interactions import ITEMS
 from nearfield.jobs.roles import column_like, words_of
-from nearfield.tables.cells import to_arrow
 from nearfield.tables.headings import loose
-from nearfield.tables.values import as_words
 from nearfield.text import counted, listing
 
 _TITLES = "title", "name", "description"
-
-
-def as_text(ids: Any) -> pd.Index:
-    return pd.Index(as_words(to_arrow(pd.Series(ids))).to_pandas())
-
-
-def like_known(ids: Any, known: pd.Index) -> pd.Index:
-    """Ids from a file or the command line, in the type of the known ones. Whether 7 is text depends on its file."""
-    text = as_text(ids)
-    places = as_text(known).get_indexer(text)
-    if (places >= 0).all():
-        return known.take(places)
-    if known.dtype.kind not in "iu":
-        return text
-    is_whole = text.str.fullmatch(r"-?\d{1,18}")
-    if not is_whole.any():
-        raise ValueError(f"The known ids are whole numbers, such as {known[0]}, unlike {listing(text.unique(), 3)}.")
-    return (
-        text.astype("int64")
-        if is_whole.all()
-        else pd.Index([int(id_) if whole else id_ for id_, whole in zip(text, is_whole, strict=True)])
-    )
 
 
 def read_titles(table: pd.DataFrame, item_column: str | None, items: pd.Index, notes: list[str]) -> pd.Series:

@@ -11,8 +11,9 @@ from sklearn.utils.validation import validate_data
 from nearfield.checks import State, check_choice, check_count, saved_array
 from nearfield.compute.arrays import Array, sample_rows, spans
 from nearfield.compute.threads import run, thread_count
-from nearfield.search.estimator import ARRAY_CHECKS, NeighborsEstimator, check_weights, is_plain_vector, plain_rows
+from nearfield.search.estimator import NeighborsEstimator
 from nearfield.search.rows import dense
+from nearfield.search.validation import ARRAY_CHECKS, check_weights, is_plain_vector, plain_rows
 
 _TRIAL_ROWS = 50_000  # Rows that are left out in turn. More would barely change the choice of k.
 _CHUNK = 2**17  # Neighbours handled in one step.

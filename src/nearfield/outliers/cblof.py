@@ -8,13 +8,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import State, check_count, check_positive, saved_array
-from nearfield.cluster.centres import dense_rows, nearest_centres, saved_centres
+from nearfield.cluster.centres import nearest_centres, saved_centres
 from nearfield.cluster.kmeans import KMeans
 from nearfield.compute.arrays import Array
 from nearfield.detection import Detector, check_contamination
+from nearfield.search.validation import TakesSparse, dense_rows
 
 
-class CBLOF(Detector, BaseEstimator):
+class CBLOF(Detector, TakesSparse, BaseEstimator):
     """Scores a row by its distance to the nearest centre of a large cluster, so small clusters are outliers too.
 
     Parameters
@@ -95,8 +96,3 @@ class CBLOF(Detector, BaseEstimator):
         self._import_scores(state)
         centres = saved_centres(state, self.n_features_in_)
         self._set_clusters(centres, saved_array(state, "sizes", np.int64, (len(centres),), 0))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -7,7 +7,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nearfield.checks import LARGEST_VALUE, State, check_positive, saved_array
-from nearfield.cluster.centres import dense_rows
 from nearfield.cluster.grids import grid_steps
 from nearfield.compute.arrays import Array, frozen, spans
 from nearfield.compute.randomness import generator
@@ -16,6 +15,7 @@ from nearfield.outliers.density import fit_density, score_new
 from nearfield.outliers.knn import KNNOutlierDetector
 from nearfield.search.index import Index
 from nearfield.search.metrics import resolve
+from nearfield.search.validation import TakesSparse, dense_rows
 
 _WIDE_SAMPLE = 1000
 _GROUP_SHARE = 0.05  # A group of outliers up to this share of the rows does not hide itself.
@@ -26,7 +26,7 @@ _LEAST_DISTANCE = 0.03  # Of a local outlier from its neighbours, in interquarti
 _BLOCK_CELLS = 2**20
 
 
-class OutlierDetector(Detector, BaseEstimator):
+class OutlierDetector(Detector, TakesSparse, BaseEstimator):
     """Finds lone outliers, groups of them, and rows that are odd only beside a dense cluster. It needs no scaling.
 
     A row's isolation is its distance to the nearest twentieth of a sample, with the columns scaled once by their
@@ -168,11 +168,6 @@ class OutlierDetector(Detector, BaseEstimator):
         self._spreads = saved_array(state, "spreads", np.float64, (2, self.n_features_in_), 1e-300)
         self._limit = check_positive(state["limit"], "the limit")
         self._build()
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 def _spreads(sample: Array) -> Array:

@@ -8,18 +8,19 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils.validation import check_array
 
 from nearfield.checks import State, check_count, check_finite, check_fitted, machine_memory, saved_array
-from nearfield.cluster.centres import dense_rows, saved_centres
+from nearfield.cluster.centres import saved_centres
 from nearfield.compute.arrays import Array, middle_of, sample_rows
 from nearfield.compute.progress import stage
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import thread_count
+from nearfield.rbf.calibration import agreeing, sharpness
 from nearfield.rbf.kernel import Expansion, Kernel
 from nearfield.rbf.ridge import Data, Design
 from nearfield.rbf.selection import MOST_CENTRES, Choice, Search, Trial, find_centres, narrow_enough
 from nearfield.rbf.targets import check_two_classes, class_target, number_target
-from nearfield.search.estimator import check_weights
 from nearfield.search.rows import check_values
-from nearfield.tuning import agreeing, held_out_folds, interleaved, sharpness
+from nearfield.search.validation import TakesSparse, check_weights, dense_rows
+from nearfield.tuning import held_out_folds, interleaved
 
 LARGEST_NETWORK = 30_000
 _SEARCH_ROWS = 24_000
@@ -38,7 +39,7 @@ def _check_size(count: int) -> None:
         )
 
 
-class _Network(BaseEstimator):
+class _Network(TakesSparse, BaseEstimator):
     n_features_in_: int
 
     def __init__(
@@ -167,11 +168,6 @@ class _Network(BaseEstimator):
         self.alpha_ = check_finite(state["alpha"], "alpha", allow_zero=True)
         weights = saved_array(state, "weights", np.float64, (None, len(self.centers_)))
         self._keep(weights, saved_array(state, "intercepts", np.float64, (max(1, len(weights)),)))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 def _weighted(X: Array, Y: Array, weights: Array | None) -> tuple[Data, Any]:

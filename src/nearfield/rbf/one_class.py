@@ -5,14 +5,13 @@ from typing import Any, Self
 import numpy as np
 
 from nearfield.checks import State, check_positive
-from nearfield.cluster.centres import dense_rows
 from nearfield.compute.arrays import Array, sample_rows
 from nearfield.compute.threads import thread_count
 from nearfield.detection import Detector
 from nearfield.rbf.kernel import Expansion, Kernel
 from nearfield.rbf.solver import Problem
 from nearfield.rbf.svm import SupportVectorMachine
-from nearfield.search.estimator import check_weights
+from nearfield.search.validation import check_weights, dense_rows
 
 
 class OneClassSVM(Detector, SupportVectorMachine):

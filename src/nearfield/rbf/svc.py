@@ -12,17 +12,17 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
 from nearfield.checks import State, check_choice, check_finite, check_positive, saved_array
-from nearfield.cluster.centres import dense_rows
 from nearfield.compute.arrays import Array
 from nearfield.compute.progress import Advance, stage
 from nearfield.compute.randomness import generator
 from nearfield.compute.threads import run, thread_count
+from nearfield.rbf.calibration import agreeing, sharpness
 from nearfield.rbf.kernel import Kernel
 from nearfield.rbf.solver import Problem, solve
 from nearfield.rbf.svm import SupportVectorMachine
 from nearfield.rbf.targets import check_two_classes, class_target
-from nearfield.search.estimator import check_weights
-from nearfield.tuning import agreeing, held_out_folds, others, sharpness
+from nearfield.search.validation import check_weights, dense_rows
+from nearfield.tuning import held_out_folds, others
 
 MOST_CLASSES = 1000
 _CALIBRATION_ROWS = 1000

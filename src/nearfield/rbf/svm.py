@@ -19,7 +19,6 @@ from nearfield.checks import (
     check_positive,
     saved_array,
 )
-from nearfield.cluster.centres import dense_rows
 from nearfield.compute.arrays import Array, middle_of, spans
 from nearfield.compute.blas import serial_blas
 from nearfield.compute.progress import stage
@@ -27,12 +26,12 @@ from nearfield.compute.threads import thread_count
 from nearfield.rbf.kernel import NAMES, Expansion, Kernel, scale_gamma
 from nearfield.rbf.solver import Problem, Settings, Solution, solve
 from nearfield.rbf.targets import number_target
-from nearfield.search.estimator import check_weights
+from nearfield.search.validation import TakesSparse, check_weights, dense_rows
 
 _MOST_STEPS = 10**8  # Or 1,000 for each row. Only a badly scaled problem needs more.
 
 
-class SupportVectorMachine(BaseEstimator):
+class SupportVectorMachine(TakesSparse, BaseEstimator):
     kernel: str
     degree: int
     gamma: Any
@@ -156,11 +155,6 @@ class SupportVectorMachine(BaseEstimator):
             values("levels", max(1, classes * (classes - 1) // 2)),
             counts,
         )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class SVR(RegressorMixin, SupportVectorMachine):

@@ -7,8 +7,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from nearfield.compute.arrays import Array
-from nearfield.search.estimator import is_plain_vector
 from nearfield.search.rows import check_values
+from nearfield.search.validation import is_plain_vector
 
 
 def _given(model: Any, y: Any, count: int, dtype: Any) -> Array:

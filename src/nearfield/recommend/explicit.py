@@ -130,10 +130,8 @@ class MatrixFactorization(RegressorMixin, Recommender):
         check_choice(self.solver, "solver", tuple(_PASSES))
         check_choice(self.pattern, "pattern", ("auto", True, False))
         self.n_iter_ = _PASSES[self.solver] if self.n_iter == "auto" else check_count(self.n_iter, "n_iter")
-        self.n_factors_, self.pattern_ = (
-            check_count(self.n_factors, "n_factors"),
-            self.pattern != "auto" and bool(self.pattern),
-        )
+        self.n_factors_ = check_count(self.n_factors, "n_factors")
+        self.pattern_ = self.pattern != "auto" and bool(self.pattern)
         if self.regularization != "auto":
             self.regularization_ = check_finite(self.regularization, "regularization (unless 'auto')", allow_zero=True)
         elif split := validation_split(history, seed):

@@ -83,11 +83,9 @@ class ImplicitALS(Recommender):
         check_choice(self.scaling, "scaling", ("log", "linear"))
         suited = min(max(8, min(history.matrix.shape) // 4), 128 if history.matrix.nnz <= 5_000_000 else 64)
         self.n_factors_ = k = suited if self.n_factors == "auto" else check_count(self.n_factors, "n_factors")
-        passes, rng, threads = (
-            check_count(self.n_iter, "n_iter"),
-            generator(self.random_state),
-            thread_count(self.n_jobs),
-        )
+        passes = check_count(self.n_iter, "n_iter")
+        rng = generator(self.random_state)
+        threads = thread_count(self.n_jobs)
         values, seed = history.matrix.data, int(rng.integers(2**31))
         self._unit = float(np.median(values[:: 1 + len(values) // 100_000])) if self.scaling == "log" else None
         self.alpha_ = _USUAL_ALPHA if self.alpha == "auto" else check_finite(self.alpha, "alpha (unless 'auto')", True)

@@ -94,9 +94,9 @@ class Catalogue:
 
         size = min(_USERS, round_up(max(1, min(len(users) // threads, _CALL_WORK // max(1, self._panels.size))), ROWS))
         run(scan, [(share, span) for share in range(shares) for span in spans(len(users), size)], threads)
-        scores, items = (part.swapaxes(0, 1).reshape(len(users), shares * n) for part in (scores, items))
-        order = np.lexsort((items, -scores))[:, :n] + shares * n * np.arange(len(users))[:, None]
-        return items.take(order), scores.take(order)
+        found, worth = (part.swapaxes(0, 1).reshape(len(users), shares * n) for part in (items, scores))
+        order = np.lexsort((found, -worth))[:, :n] + shares * n * np.arange(len(users))[:, None]
+        return found.take(order), worth.take(order)
 
 
 @inline

@@ -216,11 +216,9 @@ class QLearning(BaseEstimator):
             raise ValueError(f"reward must be a finite number, but is {reward!r}.")
         if getattr(self, "_is_open", True):
             self._make_room(state, action, next_state)
-        row, arrival, column = (
-            int(self._rows(state)[0]),
-            int(self._rows(next_state)[0]),
-            int(find_labels(self.actions_, action, "action")[0]),
-        )
+        row = int(self._rows(state)[0])
+        arrival = int(self._rows(next_state)[0])
+        column = int(find_labels(self.actions_, action, "action")[0])
         learner = self._learner
         learner.rate, learner.discount = self._rate(), check_discount(self.discount)
         if learner.Q[0, row, column] == -np.inf:

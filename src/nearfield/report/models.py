@@ -59,10 +59,8 @@ def _confusion(guesses: Array, truth: Array, classes: pd.DataFrame) -> go.Figure
     size, known = len(classes), truth >= 0
     shown = np.sort(np.argsort(-classes["rows"].to_numpy(), kind="stable")[:_MOST_CLASSES])
     counts = np.bincount(truth[known] * size + guesses[known], minlength=size**2).reshape(size, size)
-    shares, counts = (
-        (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[np.ix_(shown, shown)],
-        counts[np.ix_(shown, shown)],
-    )
+    shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[np.ix_(shown, shown)]
+    counts = counts[np.ix_(shown, shown)]
     names = list(map(safe, classes.index[shown]))
     tips = [
         [f"{count:,} of {actual} called {said}" for said, count in zip(names, row, strict=True)]

@@ -52,18 +52,16 @@ def _view(result: Any, rows: Array) -> View:
             {"x": "longitude", "y": "latitude", "yaxis": {"scaleanchor": "x", "scaleratio": stretch}},
         )
     if 0 < len(uses) <= 2 and all(use.kind == "number" for use in uses):
-        values, names = (
-            chosen * [use.spread for use in uses] + [use.centre for use in uses],
-            [safe(use.name) for use in uses],
-        )
+        values = chosen * [use.spread for use in uses] + [use.centre for use in uses]
+        names = [safe(use.name) for use in uses]
         return View(np.c_[rows + 1, values][:, -2:], shown, dict(zip("xy", ["row", *names][-2:], strict=True)))
     sample = np.asarray(X)[sample_rows(len(X), 5000)].astype(float)
     is_scaled = getattr(encoder, "scale", "none") != "none"
-    centre, spread = (
-        sample.mean(axis=0),
+    centre = sample.mean(axis=0)
+    spread = (
         1
         if is_scaled
-        else np.maximum(sample.std(axis=0), np.ptp(sample, axis=0) * (np.abs(sample - 0.5) == 0.5).all(axis=0)),
+        else np.maximum(sample.std(axis=0), np.ptp(sample, axis=0) * (np.abs(sample - 0.5) == 0.5).all(axis=0))
     )
     spread = np.where(spread > 0, spread, 1)
     sample = (sample - centre) / spread

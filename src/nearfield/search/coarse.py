@@ -52,11 +52,9 @@ class CoarseScan(Scan):
         return shortlist
 
     def candidates(self, batch: Array, k: int) -> tuple[Shortlist, Array]:
-        first, second, horizons = (
-            self.first_sifting(batch, k),
-            self.shortlist(np.zeros(len(batch)), k),
-            np.empty(len(batch)),
-        )
+        first = self.first_sifting(batch, k)
+        second = self.shortlist(np.zeros(len(batch)), k)
+        horizons = np.empty(len(batch))
         scratch = np.empty(1), np.empty(1, np.int32)
         _score_again(batch, self.points, self._quantise.scale, first, second, horizons, *scratch)
         return second, horizons

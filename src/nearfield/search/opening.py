@@ -117,8 +117,8 @@ def _collect(scratch: _Scratch, chosen: Array, row: int, limit: float) -> int:
         used, total = used + (mask != 0), total + count_bits(mask)
     mask, entry = masks[0, 0], np.uint64(0)
     for at in range(total):
-        place, lane = np.uint64(masks[1, entry]), lowest_bit(mask)
-        scratch.scores[at], scratch.rows[at] = scratch.bounds[row, place, np.uint64(lane)], chosen[place] * LANES + lane
+        own, lane = np.uint64(masks[1, entry]), lowest_bit(mask)
+        scratch.scores[at], scratch.rows[at] = scratch.bounds[row, own, np.uint64(lane)], chosen[own] * LANES + lane
         rest, following = mask & mask - 1, masks[0, entry + np.uint64(1)]
         mask, entry = rest | following * (rest == 0), entry + np.uint64(rest == 0)
     return total

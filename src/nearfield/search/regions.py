@@ -45,10 +45,8 @@ def dense_regions(index: Index, radius: float, least: float, weights: Array | No
         tree, dense = backend, tree_regions.find_dense(backend, radius, least, weights, threads)
     else:
         assert isinstance(backend, Filtered)
-        tree, dense = (
-            Tree(backend.points, backend.metric, threads),
-            _dense_by_lists(index, radius, least, weights, parents),
-        )
+        tree = Tree(backend.points, backend.metric, threads)
+        dense = _dense_by_lists(index, radius, least, weights, parents)
     tree_regions.connect(tree, radius, dense, parents, threads)
     return _roots(parents, dense)
 

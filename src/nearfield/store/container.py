@@ -31,7 +31,8 @@ def write(tree: Any, file: BinaryIO) -> None:
     parts += [array.reshape(-1).view(np.uint8) for array in arrays]
     pieces, digest = [piece for part in parts for piece in (part, bytes(-len(part) % _ALIGNMENT))], hashlib.sha256()
     threads = 1 if sum(map(len, parts)) < _THREADED_BYTES else min(2, thread_count(None))
-    run(lambda take: [take(piece) for piece in pieces], [digest.update, file.write], threads)
+    takers: list[Any] = [digest.update, file.write]
+    run(lambda take: [take(piece) for piece in pieces], takers, threads)
     file.write(digest.digest())
 
 

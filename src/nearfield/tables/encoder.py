@@ -98,11 +98,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return {position: position in categorical for position in wanted if position not in excluded}
 
     def _plan(self, planner: Planner, frame: pd.DataFrame, names: list[str]) -> list[Use]:
-        candidates, chosen, excluded = (
-            self._candidates(frame),
-            _positions(self.columns, names),
-            _positions(self.exclude, names),
-        )
+        candidates = self._candidates(frame)
+        chosen = _positions(self.columns, names)
+        excluded = _positions(self.exclude, names)
 
         columns = [series for _, series in frame.items()]
 

@@ -136,8 +136,6 @@ class _Reader:
 
 
 def _text_column(text: Array, places: Array) -> tuple[Column, Column | None]:
-    column, firsts = (
-        Gathering(text, places).column(),
-        first_of_each(text, places),
-    )
+    column = Gathering(text, places).column()
+    firsts = first_of_each(text, places)
     return column, None if firsts is None else column.take(firsts)

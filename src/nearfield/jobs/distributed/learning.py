@@ -19,6 +19,7 @@ from nearfield.distributed.tasks import each, fetch
 from nearfield.jobs import learning
 from nearfield.jobs.common import HIGHLIGHTS, Names
 from nearfield.jobs.distributed.common import check_method, free_names
+from nearfield.jobs.findings import describe
 from nearfield.jobs.predicting import answers_of
 from nearfield.jobs.result import Result
 from nearfield.jobs.target import Target
@@ -64,7 +65,7 @@ def _learn(
     names = free_names(shown.frames.head, list(answers_of(model[-1], model[:-1].transform(shown.frames.head))))
     answers = shown.frames.map(partial(_answers, for_workers(model), names)).kept()
     first = pd.concat([own[: HIGHLIGHTS // 2].reset_index(drop=True) for own in (shown.frames, answers)], axis=1)
-    result = learning.describe(job, head, first, test is not None, names, model, facts | {"rows": len(folder)}, notes)
+    result = describe(job, head, first, test is not None, names, model, facts | {"rows": len(folder)}, notes)
     return replace(result, table=Answers(answers, shown.tables))
 
 

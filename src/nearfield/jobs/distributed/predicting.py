@@ -18,10 +18,9 @@ from nearfield.files import FilePath
 from nearfield.jobs import predicting
 from nearfield.jobs.common import HIGHLIGHTS, numbered
 from nearfield.jobs.distributed.detecting import sum_up
+from nearfield.jobs.identifiers import as_text, clean_ids, like_known
 from nearfield.jobs.rankers import TOP
 from nearfield.jobs.result import Result
-from nearfield.jobs.roles import clean_ids
-from nearfield.jobs.titles import as_text, like_known
 from nearfield.tables.encoder import TableEncoder
 
 

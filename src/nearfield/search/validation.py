@@ -1,0 +1,86 @@
+"""Checks the rows and weights that an estimator is given, as scikit-learn would."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_array, validate_data
+
+from nearfield.compute.arrays import Array
+from nearfield.compute.threads import thread_count
+from nearfield.search.backend import Rows
+from nearfield.search.rows import checked, dense
+
+_MAX_DENSE_CELLS = 2**28
+# The metric checks for NaN and infinity itself, and says where they are.
+ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
+
+
+class TakesSparse:
+    """Says so to scikit-learn. It comes before `BaseEstimator` among the bases."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = True
+        return tags
+
+
+def validate_rows(model: Any, X: Any, reset: bool) -> Rows:
+    rows = plain_rows(model, X, reset)
+    return validate_data(model, X, reset=reset, **ARRAY_CHECKS) if rows is None else rows
+
+
+def plain_rows(model: Any, X: Any, reset: bool) -> Array | None:
+    """An array or frame of numbers with nothing to object to. scikit-learn's checks take longer than a small search."""
+    known: Any = getattr(model, "feature_names_in_", None)
+    names: Any = None
+    if type(X) is pd.DataFrame and X.columns.dtype == "str" and X.columns.is_unique and not X.columns.hasnans:
+        if not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(X.dtypes.tolist())):
+            return None
+        names, X = X.columns.to_numpy(object), X.to_numpy()
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "iuf"):
+        return None
+    if not reset:
+        is_same = known is names or np.array_equal(known, names)
+        return X if is_same and X.shape[1] == model.n_features_in_ else None
+    model.n_features_in_ = X.shape[1]
+    model.__dict__.pop("feature_names_in_", None)
+    if names is not None:
+        model.feature_names_in_ = names
+    return X
+
+
+def is_plain_vector(values: Any) -> bool:
+    """As `plain_rows`, for a target or weights."""
+    is_numbers = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf"
+    return is_numbers and bool(np.isfinite(values).all())
+
+
+def check_weights(sample_weight: Any, count: int, allow_negative: bool = False) -> Array | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(count, sample_weight)
+    if not is_plain_vector(sample_weight):
+        sample_weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = sample_weight.astype(np.float64)
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {count} rows.")
+    if (weights.min() < 0 and not allow_negative) or not weights.any():
+        raise ValueError("sample_weight must not be negative, and the weights must not all be zero.")
+    return weights
+
+
+def dense_rows(model: Any, X: Any, reset: bool) -> Array:
+    """Validated rows. Sparse ones are filled in, up to a limit."""
+    return checked(unchecked_rows(model, X, reset), thread_count(model.n_jobs))
+
+
+def unchecked_rows(model: Any, X: Any, reset: bool) -> Array:
+    rows = validate_rows(model, X, reset)
+    if not isinstance(rows, np.ndarray) and rows.shape[0] * rows.shape[1] > _MAX_DENSE_CELLS:
+        raise ValueError(
+            f"{type(model).__name__} makes sparse input dense, up to {_MAX_DENSE_CELLS:,} cells, but X has shape "
+            f"{rows.shape}. Reduce its columns first, for example with TruncatedSVD."
+        )
+    return dense(rows)
