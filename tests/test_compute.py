@@ -9,7 +9,7 @@ from samples import tables
 from nearfield.compute.elementary import POWER_ERROR, exp2, tanh
 from nearfield.compute.quantise import UNDERFLOW, Quantiser
 from nearfield.compute.simd import load, store
-from nearfield.compute.tile import LANES, ROWS, tile
+from nearfield.compute.tile import LANES, ROWS, tile, to_panels
 
 seeds = st.integers(0, 2**32)
 
@@ -79,3 +79,11 @@ def test_quantised_rows_bound_the_squared_distance_from_below(data, kind):
     assert np.abs(products).max() < 2**31
     bounds = products.astype(np.float32) * x.steps * (-2 * q.steps[:, None]) + (x.terms + q.terms[:, None])
     assert (bounds <= (naive.distances(Q, X) * quantise.scale) ** 2 + UNDERFLOW).all()
+
+
+@given(tables(columns=(1, 7, 8, 13, 70)), st.sampled_from([None, np.float64]))
+def test_panels_hold_the_rows_column_by_column(data, dtype):
+    for X in (data[0].astype(np.float64), data[0].clip(-1e30, 1e30).astype(np.float32)):
+        rows = to_panels(X, dtype).swapaxes(1, 2).reshape(-1, X.shape[1])
+        assert_array_equal(rows[: len(X)], X)
+        assert not rows[len(X) :].any()

@@ -89,3 +89,10 @@ def test_a_group_is_explained_by_the_ordinary_rows():
 def test_tiny_tables():
     assert OutlierDetector().fit_predict([[1.1, 2], [1.2, 2.1], [1, 2.2], [1000, 2.05]]).tolist() == [1, 1, 1, -1]
     assert CBLOF(random_state=0).fit(np.r_[normal(19, 2), [[1000, 1000]]]).outlier_scores_.argmax() == 19
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 9])
+def test_fitting_gives_the_scores_that_the_same_rows_get_as_new_ones(decimals):
+    X = np.vstack([0.05 * normal(700, 4), 2 * normal(700, 4, seed=1) + 10, [[0.9, 0, 0, 0]]]).round(decimals)
+    model = OutlierDetector().fit(X)
+    assert_array_equal(model.outlier_scores_, -model.score_samples(X))

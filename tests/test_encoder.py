@@ -171,3 +171,8 @@ def test_a_leading_zero_alone_does_not_make_codes_of_amounts():
 def test_pandas_own_types():
     frame = pd.DataFrame({"bin": pd.cut(range(20), 2), "key": [uuid.UUID(int=i) for i in range(20)]})
     assert uses(TableEncoder().fit(frame)) == {"bin": "category", "key": "identifier"}
+
+
+def test_points_between_thousands_show_a_number_without_any_comma():
+    table = pd.DataFrame({"price": [f"{i % 9 + 1}.{100 + 7 * i}.000" for i in range(60)]})
+    assert TableEncoder(scale="none").fit_transform(table)[:2, 0].tolist() == [1_100_000, 2_107_000]

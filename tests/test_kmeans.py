@@ -16,6 +16,9 @@ from nearfield import KMeans, SelfOrganizingMap
 from nearfield.cluster import assignment
 from nearfield.cluster.assignment import Assignment
 from nearfield.cluster.distances import distances_to, nearest_of_few
+from nearfield.cluster.grids import grid_steps
+from nearfield.cluster.lloyd import lloyd
+from nearfield.cluster.seeding import seed_centres
 from nearfield.search.rows import canonical
 
 
@@ -144,3 +147,46 @@ def test_distances_to_centres_equal_the_oracle(data, k):
     labels, squares = nearest_of_few(centres, X, 2)
     assert_array_equal(labels, naive.nearest_centre(X, centres))
     assert_allclose(np.sqrt(squares), naive.distances(X, centres).min(axis=1), rtol=1e-13)
+
+
+@given(tables(rows=(33, 200, 1100)), st.sampled_from([2, 7, 20]), st.sampled_from([1, 3, 100]))
+def test_the_kernels_own_steps_are_those_of_lloyd(data, k, steps):
+    X = canonical(data[0])
+    start = X[:k].astype(float)
+    alone = lloyd(Assignment(X, None, k, 1), start, steps, 0.0)
+    with mock.patch.object(assignment, "_ALONE_WORK", 0):
+        driven = lloyd(Assignment(X, None, k, 1), start, steps, 0.0)
+    assert_array_equal(alone.centres, driven.centres)
+    assert alone[1:] == driven[1:]
+    assert_array_equal(start, X[:k])
+
+
+@given(st.integers(0, 2**32), st.sampled_from([1, 3, 17]), st.sampled_from([1, 5, 160]))
+def test_each_seed_is_the_best_of_its_draws(seed, columns, k):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(1000, columns)), rng.integers(0, 3, 1000).astype(float)
+    table, nearest, chosen = naive.distances(X, X) ** 2, None, []
+    for draws in np.random.default_rng(0).random((k, 2 + int(np.log(k)))):
+        totals = (weights if nearest is None else weights * nearest).cumsum()
+        rows = totals.searchsorted((1 - draws[: 1 if nearest is None else None]) * totals[-1])
+        trials = table[rows] if nearest is None else np.minimum(table[rows], nearest)
+        inertias = trials @ weights
+        if np.ptp(np.sort(inertias)[:2]) < 1e-9 * inertias.min() and len(set(rows)) > 1:
+            break  # Rounding decides between two rows that are each other's nearest.
+        chosen.append(rows[inertias.argmin()])
+        nearest = trials[inertias.argmin()]
+    assert_array_equal(seed_centres(X, weights, k, np.random.default_rng(0))[: len(chosen)], X[chosen])
+
+
+def test_a_bad_value_in_a_late_block_is_named_by_its_row():
+    X = np.random.default_rng(0).normal(size=(300_000, 2))
+    model, X[299_000, 1] = KMeans(3).fit(X[:100]), np.nan
+    for method in (model.predict, model.transform):
+        with pytest.raises(ValueError, match="NaN at row 299000, column 1"):
+            method(X)
+
+
+def test_grid_steps():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(9, size=200) / 4, rng.normal(size=200), np.ones(200), np.arange(200) % 2])
+    assert grid_steps(X).tolist() == [0.25, 0, 0, 1]

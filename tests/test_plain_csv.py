@@ -113,3 +113,14 @@ def test_a_late_marker_is_found_among_many_different_words():
 def test_a_ragged_row_is_still_named(row):
     with pytest.raises(ValueError, match="line 202"):
         read("a,b\n" + "1,2.5\n" * 200 + row + "\n3,4\n")
+
+
+def test_totals_are_skipped_however_long_their_line():
+    rows = ["id," + ",".join(f"g{i}" for i in range(4000)), *(f"r{i}" + ",1.25" * 4000 for i in range(4))]
+    assert len(read("\n".join([*rows, "Total" + ",5.0000" * 4000]))) == 4
+
+
+@pytest.mark.parametrize("row", [" 5 6", "4  6", "4 5 "])
+def test_padding_between_spaces_is_no_gap(row):
+    with pytest.raises(ValueError, match="line 202 has 2 cells"):
+        read("a b c\n" + "1.5 2.5 3.5\n" * 200 + row + "\n1 2 3\n")

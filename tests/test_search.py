@@ -15,9 +15,10 @@ from sklearn.neighbors import KNeighborsTransformer
 
 from nearfield import NearestNeighbors
 from nearfield.compute.simd import HAS_BYTE_PRODUCTS
-from nearfield.search import block, filtered
+from nearfield.search import block, filtered, opening
 from nearfield.search.coarse import CoarseScan
 from nearfield.search.duplicates import group_rows
+from nearfield.search.kth import quick_kth
 
 ks = st.sampled_from([1, 2, 5, 13, 14, 20, 40, 150, 1100])
 layouts = st.sampled_from(["kd_tree", "brute", "sparse"])
@@ -293,3 +294,24 @@ def test_a_sparse_precomputed_matrix_is_left_untouched():
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
 def test_a_constant_column_has_no_variance(metric):
     assert fit([[0, 0.1], [1, 0.1], [2, 0.1]], metric=metric).kneighbors([[2, 0.2]], 1)[1] == 2
+
+
+@given(tables(rows=(200, 1100)), st.sampled_from([1, 5, 40, 150]), st.sampled_from([0, 64, 320]))
+def test_the_opening_changes_no_answer_whatever_its_size(data, k, rows):
+    X, Q = data
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(opening, "_MOST_ROWS", rows)
+        assert_nearest(fit(X, "brute"), Q, naive.distances(Q, X), k)
+
+
+@given(tables(rows=(200, 1000)), st.sampled_from([16, 31, 48]))
+def test_the_kth_distance_alone_equals_the_oracle_wherever_it_is_given(data, k):
+    index = fit(data[0], "brute")._index
+    for rows, queries in ((data[0], None), (data[1], index.prepare(data[1]))):
+        table, found = np.sort(naive.distances(rows, data[0])), quick_kth(index, k, queries)
+        expected = np.where(table[:, 0] == 0, table[:, k], table[:, k - 1])
+        assert_array_equal(found[~np.isnan(found)], expected[~np.isnan(found)])
+
+
+def test_the_kth_distance_alone_is_given_for_ordinary_rows():
+    assert not np.isnan(quick_kth(fit(np.random.default_rng(0).normal(size=(1000, 9)))._index, 50, None)).any()

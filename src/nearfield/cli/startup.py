@@ -31,22 +31,22 @@ def quickly() -> Iterator[None]:
     """For the whole life of the process."""
     # Imports make half a million objects and no garbage, which Python would look through again and again.
     gc.set_threshold(500_000)
-    statuses: list[int] = []
-    atexit.register(_leave, statuses)  # The first to be registered is the last to run.
+    ending: dict[str, Any] = {}
+    atexit.register(_skip_teardown, ending)  # The first to be registered is the last to run.
     try:
         yield
     except SystemExit as end:
-        statuses += [end.code] if isinstance(end.code, int) else []
+        ending["status"] = end.code
         raise
 
 
-def _leave(statuses: list[int]) -> None:
+def _skip_teardown(ending: dict[str, Any]) -> None:
     """Every file is closed by now, and Python would only go on to free each object in turn."""
     with suppress(OSError, ValueError):  # Then Python reports the stream as it usually does.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        for status in statuses:
-            os._exit(status)
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        if isinstance(ending.get("status"), int):
+            os._exit(ending["status"])
 
 
 def postpone_unused() -> None:

@@ -85,8 +85,12 @@ def run_in_order(
     """`[deliver(work(task)) for task in tasks]`. A few results are held, and delivered while the next are worked on."""
     delivered: list[Any] = []
     held: list[Any] = []
+
+    def deliver_held() -> None:
+        delivered.extend([deliver(result) for result in held])
+
     for first in range(0, len(tasks), 4 * threads):
-        steps = [functools.partial(work, task) for task in tasks[first : first + 4 * threads]]
-        handing = [functools.partial(delivered.extend, map(deliver, held))] if held else []
-        held = run(operator.call, [*handing, *steps], threads)[len(handing) :]
-    return delivered + [deliver(result) for result in held]
+        steps: list[Any] = [functools.partial(work, task) for task in tasks[first : first + 4 * threads]]
+        held = run(operator.call, [deliver_held, *steps] if held else steps, threads)[-len(steps) :]
+    deliver_held()
+    return delivered

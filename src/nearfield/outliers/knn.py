@@ -11,6 +11,7 @@ from nearfield.search.backend import Rows
 from nearfield.search.block import Block
 from nearfield.search.estimator import NeighborsEstimator
 from nearfield.search.index import too_few_distances
+from nearfield.search.kth import quick_kth
 from nearfield.search.metrics import TIE
 
 _METHODS = "largest", "mean", "median"
@@ -85,7 +86,8 @@ class KNNOutlierDetector(Detector, NeighborsEstimator):
 
     def _summarise(self, queries: Rows | None) -> Array:
         k, is_new = self.n_neighbors_, queries is not None
-        scores = np.empty(self._index.count(queries))
+        count = self._index.count(queries)
+        scores = quick_kth(self._index, k, queries) if self.method == "largest" else np.full(count, np.nan)
 
         same = TIE if self.metric == "correlation" else 0  # It puts a row a rounding error from itself.
 
@@ -99,5 +101,6 @@ class KNNOutlierDetector(Detector, NeighborsEstimator):
                 found = (np.mean if self.method == "mean" else np.median)(distances, axis=1)
             scores[block.queries] = found
 
-        self._index.visit_nearest(keep, k + is_new, queries)
+        if len(rest := np.isnan(scores).nonzero()[0]):
+            self._index.visit_nearest(keep, k + is_new, queries, rest if len(rest) < count else None)
         return scores

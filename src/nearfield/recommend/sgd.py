@@ -5,6 +5,7 @@ For a rating v with error e = v - x.y, x moves by rate (e y - (fixed + penalty s
 where n is its number of ratings.
 """
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from nearfield.compute.arrays import Array, spans
 from nearfield.compute.jit import inline, kernel
 from nearfield.compute.simd import fma, load, store
-from nearfield.compute.threads import run
+from nearfield.compute.threads import checkpoint, run
 from nearfield.recommend.als import System
 from nearfield.recommend.factors import STEP, dot, fetch, zero_factors
 from nearfield.recommend.history import tally
@@ -60,13 +61,25 @@ class Descent:
         values /= np.float32(spread)
 
     def epoch(self, X: Array, Y: Array, rate: float) -> None:
-        def descend(block: tuple[int, int]) -> None:
-            entries = self._entries[self._starts[block] : self._starts[block[0], block[1] + 1]]
+        """A block waits only for the last ones with its users and with its items, and not for their whole diagonal."""
+        blocks, latest = [], dict[int, threading.Event]()
+        for shift in self._rng.permutation(self._side).tolist():
+            for users in range(self._side):
+                items, done = (users + shift) % self._side, threading.Event()
+                blocks.append((users, items, [latest[band] for band in (users, ~items) if band in latest], done))
+                latest[users] = latest[~items] = done
+
+        def descend(block: Any) -> None:
+            users, items, earlier, done = block
+            for event in earlier:
+                while not event.wait(0.1):
+                    checkpoint()
+            entries = self._entries[self._starts[users, items] : self._starts[users, items + 1]]
             for span in spans(len(entries), 2**20):
                 _descend(entries[span], X, Y, *self._centres, *self._shares, self._terms, np.float32(rate))
+            done.set()
 
-        for shift in self._rng.permutation(self._side):
-            run(descend, [(band, (band + shift) % self._side) for band in range(self._side)], self._threads)
+        run(descend, blocks, self._threads)
 
 
 @kernel

@@ -27,7 +27,7 @@ class CoarseScan(Scan):
         """`crowding` is how many candidates there are for each neighbour."""
         super().__init__(points, metric, threads)
         self.error, self._crowding = 0.0, crowding  # The error is that of the second score.
-        self._usual_margin = np.median(self._panels.margins[: len(points) : 1 + len(points) // 1000])
+        self._usual_margin = np.median(self.panels.margins[: len(points) : 1 + len(points) // 1000])
 
     def rescuer(self, unsure_share: float) -> Scan | None:
         """Queries may be unlike the rows that showed the crowding, and then their radii are far too wide."""

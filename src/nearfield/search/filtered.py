@@ -85,10 +85,7 @@ class Filtered(Backend):
             return self.within(queries, ids, np.full(len(ids), np.inf), visit)
         batch = take(queries, ids)
         shortlist, horizons = self.candidates(batch, k)
-        size = shortlist.keys.size
-        block = Block(ids, np.zeros(len(ids) + 1, np.int64), np.empty(size, np.int32), np.empty(size))
-        _unpack(shortlist, block, horizons)
-        self._confirm(batch, block)
+        block = self.measured(batch, ids, shortlist, horizons)
         radii = block.kth(k)
         if widen:
             radii = widen(ids, radii)
@@ -100,6 +97,14 @@ class Filtered(Backend):
         if rescuer := self.rescuer(1 - sure.mean()):
             return rescuer.nearest(queries, ids[~sure], k, widen, visit)
         self.within(queries, ids[~sure], radii[~sure], visit)
+
+    def measured(self, batch: Rows, ids: Array, shortlist: Shortlist, horizons: Array) -> Block:
+        """The candidates by their true distances. It lowers `horizons` to those of the shortlist."""
+        size = shortlist.keys.size
+        block = Block(ids, np.zeros(len(ids) + 1, np.int64), np.empty(size, np.int32), np.empty(size))
+        _unpack(shortlist, block, horizons)
+        self._confirm(batch, block)
+        return block
 
     def rescuer(self, unsure_share: float) -> Backend | None:
         """A back end with a sharper score, if one should take over when this share of a batch is left unsure."""

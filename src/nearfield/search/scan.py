@@ -28,7 +28,7 @@ class Scan(Filtered):
         super().__init__(points, metric, query_cost=count * columns / 12)
         self._quantise = Quantiser(coordinates, self.is_coarse)
         self.error = self._quantise.error
-        self._panels, self._rows = self._quantise.panels(coordinates, threads), np.arange(count, dtype=np.int32)
+        self.panels, self._rows = self._quantise.panels(coordinates, threads), np.arange(count, dtype=np.int32)
         self._splits: dict[int, tuple[Array, Array]] = {}
 
     def largest_batch(self, k: int) -> int:
@@ -37,7 +37,7 @@ class Scan(Filtered):
 
     def _split(self, k: int) -> tuple[Array, Array]:
         if k not in self._splits:
-            self._splits[k] = split_panels(self._panels, k)
+            self._splits[k] = split_panels(self.panels, k)
         return self._splits[k]
 
     def reach(self, distances: Array) -> Array:
@@ -45,10 +45,12 @@ class Scan(Filtered):
             return self.metric.reach(distances) * self._quantise.scale**2 + UNDERFLOW
 
     def candidates(self, batch: Array, k: int) -> tuple[Shortlist, Array]:
-        queries = self.quantised(batch)
-        shortlist = self.shortlist(np.abs(queries.terms[: len(batch)], dtype=np.float64), k)
+        return self.sifted(self.quantised(batch), len(batch), k), np.full(len(batch), np.inf)
+
+    def sifted(self, queries: Quantised, count: int, k: int) -> Shortlist:
+        shortlist = self.shortlist(np.abs(queries.terms[:count], dtype=np.float64), k)
         self.scan(queries, shortlist)
-        return shortlist, np.full(len(batch), np.inf)
+        return shortlist
 
     def quantised(self, batch: Array) -> Quantised:
         return self._quantise(self.metric.embed(batch), ROWS)
@@ -59,11 +61,11 @@ class Scan(Filtered):
     def scan(self, queries: Quantised, shortlist: Shortlist) -> None:
         (opened, rest), scores = self._split(shortlist.k), np.empty(LANES, np.float32)
         if len(opened):
-            open_scan(self._panels, opened, queries, shortlist)
+            open_scan(self.panels, opened, queries, shortlist)
         panel_work = (queries.words.size + 32 * len(queries.steps)) * LANES
         for span in spans(len(rest), max(1, _CALL_WORK // panel_work)):
             checkpoint()
-            _scan(self._panels, self._rows, rest[span], queries, shortlist, scores)
+            _scan(self.panels, self._rows, rest[span], queries, shortlist, scores)
 
 
 @inline

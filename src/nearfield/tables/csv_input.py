@@ -20,7 +20,7 @@ import pyarrow.csv
 from nearfield.compute.threads import thread_count
 from nearfield.tables.cells import Cells, Column
 from nearfield.tables.layout import SAMPLE_ROWS, Layout, filled, find_layout, is_value
-from nearfield.tables.margins import may_be_totals
+from nearfield.tables.margins import may_end_with_totals
 from nearfield.tables.options import ReadOptions
 from nearfield.text import counted
 
@@ -167,12 +167,11 @@ class _Text:
             return None
         if not (all(len(row) == width for row in first_rows) and all(map(filled, zip(*first_rows, strict=True)))):
             return None
-        if may_be_totals(self._data[-_SNIFF_BYTES:].decode(errors="ignore").rstrip().rpartition("\n")[2], self.sep):
-            return None
         from nearfield.tables.plain_csv import read_plain
 
         parser, threads = partial(self._parse, width), thread_count(options.n_jobs)
-        return read_plain(self._data, self._offset(above), self.sep, first_rows, parser, threads)
+        cells = read_plain(self._data, self._offset(above), self.sep, first_rows, parser, threads)
+        return None if cells is None or may_end_with_totals(cells) else cells
 
     def read_carefully(self, above: int, layout: Layout) -> list[Column]:
         """Row by row, which copes with padding and can name the line at fault."""

@@ -13,7 +13,7 @@ _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale",
 
 
 def without_margins(cells: Cells, options: ReadOptions) -> Cells:
-    if cells.spellings:  # The short cut takes no file that has any.
+    if cells.spellings:  # `read_plain` gives up at an empty row or column, and at what may be totals.
         return cells
     _drop_empty_rows(cells)
     _drop_empty_columns(cells)
@@ -54,13 +54,13 @@ def _is_total(label: str) -> bool:
     return label.lower().strip(" :\t\r") in _TOTALS
 
 
-def may_be_totals(line: str, sep: str) -> bool:
-    return any(map(_is_total, line.split(sep)))
+def may_end_with_totals(cells: Cells) -> bool:
+    return any(is_text(column) and _is_total(column[-1].as_py() or "") for column in cells.columns)
 
 
 def _drop_totals(cells: Cells) -> None:
     """A last row that starts with such a word, used nowhere else, and that sums a column."""
-    if not any(is_text(column) and _is_total(column[-1].as_py() or "") for column in cells.columns):
+    if not may_end_with_totals(cells):
         return
     column = next(column for column in cells.columns if not _is_empty(column[-1:])[0].as_py())
     label = column[-1].as_py()

@@ -76,7 +76,7 @@ def written_numbers(text: Column, decimal: str) -> Column:
 def are_codes(text: Column, values: Column) -> bool:
     """Whether digits would be lost as numbers: a leading zero, or a whole number too long for the type."""
     first = (text[0].as_py() if len(text) else None) or ""  # It spares most columns the patterns.
-    if first[:1] in "+" and pc.all(matches(text[:100], r"\+[0-9]{8,}")).as_py():  # Telephone numbers.
+    if first[:1] in ("", "+") and pc.all(matches(text[:100], r"\+[0-9]{8,}")).as_py():  # Telephone numbers.
         return True
     if pa.types.is_integer(values.type):
         zeros = text.filter(pc.starts_with(text, "0"))

@@ -21,12 +21,13 @@ def read_parquet(data: Any, threads: int) -> Cells:
     try:
         file = ParquetFile(pa.BufferReader(pa.py_buffer(data)))
         check_shape(file.metadata.num_rows, file.metadata.num_columns)
-        if coded := _coded_columns(file):
+        kinds, coded = file.schema_arrow.types, _coded_columns(file)
+        if coded:
             file = ParquetFile(pa.BufferReader(pa.py_buffer(data)), metadata=file.metadata, read_dictionary=coded)
         table = _read_batches(file, coded, len(data), threads)
         cells = Cells(table.column_names, [without_extension(column) for column in table.columns])
         if coded:
-            _spell_out(cells, coded, table.nbytes, len(data), threads)
+            _spell_out(cells, {position: kinds[position] for position in coded}, table.nbytes, len(data), threads)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         raise ValueError(f"it is a cut or damaged Parquet file ({error}).") from None
     cells.labels = [name for name in table.column_names if name.startswith("__index_level_")]
@@ -58,14 +59,14 @@ def _read_batches(file: ParquetFile, coded: list[int], packed: int, threads: int
     return pa.Table.from_batches(batches, schema)
 
 
-def _spell_out(cells: Cells, coded: list[int], size: int, packed: int, threads: int) -> None:
-    for position in coded:
+def _spell_out(cells: Cells, kinds: dict[int, pa.DataType], size: int, packed: int, threads: int) -> None:
+    for position, kind in kinds.items():
         chunks = cells.columns[position].chunks
         gatherings = run(_gathering, chunks, threads)
         size += sum(each.size for each in gatherings)
         check_bytes(size, packed)
-        tasks = list(zip(gatherings, chunks, strict=True))
-        cells.columns[position] = pa.chunked_array(run(lambda task: _column(*task), tasks, threads), pa.large_string())
+        column = pa.chunked_array(run(_column, list(zip(gatherings, chunks, strict=True)), threads), pa.large_string())
+        cells.columns[position] = column.cast(kind) if column.nbytes < 2**31 else column
         cells.words[position] = pa.chunked_array([chunk.dictionary for chunk in chunks]).unique()
 
 
@@ -82,5 +83,6 @@ def _gathering(coded: Column) -> Any:
     return Gathering(np.frombuffer(words.buffers()[2], np.uint8), np.column_stack([ends[:-1], np.diff(ends)]), picks)
 
 
-def _column(gathering: Any, coded: Column) -> Column:
+def _column(task: tuple[Any, Column]) -> Column:
+    gathering, coded = task
     return gathering.column(pa.concat_arrays([coded.is_valid()]).buffers()[1] if coded.null_count else None)

@@ -108,7 +108,7 @@ def _text_end(text: Array, at: int, sep: int) -> int:
 def parse(
     text: Array, sep: int, columns: Array, values: Array, first_row: int, places: Array, hard: Array
 ) -> tuple[int, int]:
-    """`columns` has each one's kind, and its line of `values` or of `places`, which gets each text's start and size.
+    """`columns` has each one's kind, and its slot in `values` or in `places`, which gets each text's start and size.
 
     Returns the bytes read, or -1 to give up, and how many cells it has listed in `hard` for Python to convert.
     """
@@ -116,19 +116,19 @@ def parse(
     for row in range(places.shape[1]):
         is_filled = False
         for column in range(len(columns)):
-            start, kind, line = at, columns[column, 0], np.uint64(columns[column, 1])
-            if kind == TEXT:
+            start, wanted, slot = at, columns[column, 0], np.uint64(columns[column, 1])
+            if wanted == TEXT:
                 at = _text_end(text, at, sep)
-                places[line, row, 0], places[line, row, 1] = start, at - start
+                places[slot, row, 0], places[slot, row, 1] = start, at - start
                 is_filled |= (at > start) & (_byte(text, start) > _SPACE) & (_byte(text, start) < 128)
             else:
-                at, kind, values[line, np.uint64(first_row + row)] = _number(text, at, kind == WHOLE)
+                at, kind, values[slot, np.uint64(first_row + row)] = _number(text, at, wanted == WHOLE)
                 is_filled |= kind != _EMPTY
-            if kind == _HARD and count < len(hard):
-                hard[count, 0], hard[count, 1], hard[count, 2], hard[count, 3] = line, first_row + row, start, at
-                count += 1
-            elif kind >= _HARD:
-                return -1, 0
+                if kind == _HARD and count < len(hard):
+                    hard[count, 0], hard[count, 1], hard[count, 2], hard[count, 3] = slot, first_row + row, start, at
+                    count += 1
+                elif kind >= _HARD or (kind == _EMPTY and sep == _SPACE):  # Two spaces are padding, and no gap.
+                    return -1, 0
             is_last = column == len(columns) - 1
             at += is_last and _byte(text, at) == _RETURN
             if _byte(text, at) != (_NEWLINE if is_last else sep):

@@ -74,14 +74,14 @@ def read_plain(
     cells = functools.lru_cache(4 * threads)(lambda number: parser(*reader.blocks[number]))
     lines = functools.lru_cache(4 * threads)(reader.lines)
     found = Cells([], [], lines=None if TEXT in kinds else Spellings(lines, reader.first_rows, 0))
-    for position, (kind, line) in enumerate(reader.columns.tolist()):
+    for position, (kind, slot) in enumerate(reader.columns.tolist()):
         if kind == TEXT:
-            chunks, words = zip(*(block[line] for block in texts), strict=True)
+            chunks, words = zip(*(block[slot] for block in texts), strict=True)
             found.columns.append(pa.chunked_array(chunks))
             if all(each is not None for each in words):
                 found.words[position] = pa.concat_arrays(words).unique()
         else:
-            found.columns.append(_numbers(reader.values[line], kind))
+            found.columns.append(_numbers(reader.values[slot], kind))
         found.spellings.append(found.columns[-1] if kind == TEXT else Spellings(cells, reader.first_rows, position))
     return found
 
@@ -130,8 +130,8 @@ class _Reader:
         used, count = parse(text, self._sep, self.columns, self.values, first, places, hard)
         if used < stop - start:
             raise _Unusual
-        for line, row, begin, end in hard[:count].tolist():
-            self.values.view(np.float64)[line, row] = float(text[begin:end].tobytes())
+        for slot, row, begin, end in hard[:count].tolist():
+            self.values.view(np.float64)[slot, row] = float(text[begin:end].tobytes())
         return [_text_column(text, own) for own in places]
 
 

@@ -75,7 +75,7 @@ def decimal_of(series: pd.Series) -> str | None:
 
 
 def _decimal(text: Column) -> str:
-    return "," if holds_any(text, b",") and decimal_mark(text) == "," else "."
+    return "," if holds_any(text, b".,") and decimal_mark(text) == "," else "."
 
 
 def _filled_text(column: Column, missing: Sequence[str]) -> Column:

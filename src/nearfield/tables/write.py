@@ -75,7 +75,8 @@ def write_parquet(table: pa.Table, file: BinaryIO) -> None:
     # Trying a dictionary on floats takes longer than writing them, and so does finding the range of text.
     repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     ranged = [name for name, column in zip(table.column_names, table.columns, strict=True) if not is_text(column)]
-    pyarrow.parquet.write_table(table, file, use_dictionary=repetitive, write_statistics=ranged)
+    is_nested = any(map(pa.types.is_nested, table.schema.types))  # Then the names would not be the file's.
+    pyarrow.parquet.write_table(table, file, use_dictionary=repetitive, write_statistics=is_nested or ranged)
 
 
 def _stored(frame: pd.DataFrame) -> pa.Table:
