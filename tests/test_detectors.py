@@ -96,3 +96,5 @@ def test_fitting_gives_the_scores_that_the_same_rows_get_as_new_ones(decimals):
     X = np.vstack([0.05 * normal(700, 4), 2 * normal(700, 4, seed=1) + 10, [[0.9, 0, 0, 0]]]).round(decimals)
     model = OutlierDetector().fit(X)
     assert_array_equal(model.outlier_scores_, -model.score_samples(X))
+    X = np.vstack([X, np.nextafter(X[-200:], 99)])
+    assert_array_equal(model.fit(X).outlier_scores_, -model.score_samples(X))

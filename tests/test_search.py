@@ -315,3 +315,19 @@ def test_the_kth_distance_alone_equals_the_oracle_wherever_it_is_given(data, k):
 
 def test_the_kth_distance_alone_is_given_for_ordinary_rows():
     assert not np.isnan(quick_kth(fit(np.random.default_rng(0).normal(size=(1000, 9)))._index, 50, None)).any()
+
+
+def test_many_neighbours_in_few_rows_go_to_the_scan_only_if_it_is_sharp():
+    X = np.random.default_rng(0).normal(size=(1000, 4))
+    assert fit(X, n_neighbors=50)._index.backend().name == "scan"
+    assert fit(X + 1000 * (np.arange(1000) % 4 == 0)[:, None], n_neighbors=50)._index.backend().name == "tree"
+
+
+def test_a_fill_value_beyond_float32_costs_the_other_rows_no_second_search(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(600, 30))
+    X[[5, 6, 7, 8], 0] = 9.9e36, 1e19, 1e18, 3e17
+    model, searched, within = fit(X, "brute"), [], filtered.Filtered.within
+    monkeypatch.setattr(filtered.Filtered, "within", lambda *given: searched.extend(given[2]) or within(*given))
+    assert_nearest(model, X, naive.distances(X, X), 5)
+    assert set(searched) <= {5, 6, 7, 8}
+    assert_nearest(model, X, naive.distances(X, X), 599)

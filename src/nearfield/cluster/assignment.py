@@ -72,7 +72,7 @@ class Assignment:
         wanted, packed = self._wanted(centres), self._centres
         if may_prune:
             packed = packed._replace(between=np.empty((self._k, self._k), np.float32))
-        iterate(self._parts[0], 0, 0, packed, self._scratches[0], wanted, 0, 0.0)
+        iterate(self._parts[0], 0, 0, packed, self._scratches[0], wanted, 0, 0.0)  # With no rows it only moves them.
         if may_prune and (packed.between > 2.5 * np.median(self._reaches[:: 1 + len(self.X) // 100])).mean() <= 0.5:
             packed = self._centres
         tasks = list(zip(self._parts, self._scratches, strict=True))
@@ -91,9 +91,9 @@ class Assignment:
         return self._centres.rows.copy(), taken, is_settled
 
     def _steps_alone(self, centres: Array) -> int:
-        """How many steps one call may take over all rows. None, where threads or pruning would do better."""
+        """How many steps one call may take over all rows. It is 0 where threads or pruning would do better."""
         is_small = len(self.spans) == 1 and centres.size < _WIDE_TILE
-        return is_small * _ALONE_WORK // (len(self.X) * (centres.size + 16))
+        return _ALONE_WORK // (len(self.X) * (centres.size + 16)) if is_small else 0
 
     def _iterate(self, centres: Array, steps: int, tolerance: float) -> tuple[int, int, int, bool]:
         wanted = self._wanted(centres)

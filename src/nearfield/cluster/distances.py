@@ -28,7 +28,7 @@ _TASK_WORK, _BLOCK_CELLS = 2**23, 2**17
 
 def distances_to(centres: Array, rows: Array, threads: int = 1) -> Array:
     """Rows x centres, in float64 and from coordinate differences."""
-    panels, found = to_panels(centres, np.float64), np.empty((len(rows), len(centres)))
+    panels, found = to_panels(frozen(centres, np.float64)), np.empty((len(rows), len(centres)))
 
     def fill(span: slice) -> None:
         block = checked_block(rows, span)

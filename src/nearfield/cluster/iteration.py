@@ -17,6 +17,7 @@ def iterate(
 ) -> tuple[int, int, int, bool]:
     """Move the centres to `wanted`, unless that is empty, and assign some rows. Then take up to `steps` of Lloyd's.
 
+    The steps overwrite `wanted`. One kernel does all this, since each further one would be compiled on a first run.
     Returns how many rows last changed and were looked at, the steps taken, and whether `lloyd` would stop there.
     """
     step = 0

@@ -113,8 +113,7 @@ class KMeans(CentreModel):
     def _tolerance(self, X: Array) -> float:
         if not check_positive(self.tol, "tol", allow_zero=True):
             return 0.0
-        size = min(LEAST_SAMPLE, max(1000, 2**17 // X.shape[1]))
-        return self.tol * float(X[sample_rows(len(X), size)].var(axis=0, dtype=np.float64).mean())
+        return self.tol * float(X[sample_rows(len(X), LEAST_SAMPLE)].var(axis=0, dtype=np.float64).mean())
 
     def _has_given_start(self) -> bool:
         return not (isinstance(self.init, str) or callable(self.init))

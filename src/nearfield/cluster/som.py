@@ -94,7 +94,7 @@ class SelfOrganizingMap(CentreModel):
 
     def _smoothed_means(self, rows: Assignment, units: Array, width: float) -> Array:
         """The mean of all rows, each weighted by how near its unit is on the grid. The Gaussian splits by axis."""
-        down, across = (np.exp(_squared_steps(length) * (-0.5 / width**2)) for length in self.shape_)
+        down, across = (np.exp(-0.5 * np.square(_steps(length) / width)) for length in self.shape_)
         totals = np.column_stack(rows.totals()).reshape(len(down), -1)
         totals = (across @ (down @ totals).reshape(*self.shape_, -1)).reshape(len(units), -1)
         sums, weights = totals[:, :-1], totals[:, -1:]
@@ -148,8 +148,8 @@ class SelfOrganizingMap(CentreModel):
 
 
 @functools.cache
-def _squared_steps(length: int) -> Array:
-    return np.square(np.arange(length)[:, None] - np.arange(length), dtype=np.float64)
+def _steps(length: int) -> Array:
+    return np.arange(length, dtype=np.float64)[:, None] - np.arange(length)
 
 
 def _principal_plane(X: Array, shape: tuple[int, int]) -> Array:

@@ -27,7 +27,7 @@ from nearfield.search.rows import varying_columns
 
 _SPARE_PAIRS = 64  # Tied neighbours that are kept for the average query, beyond 2k.
 # Where the queries are the locations, the rows at a query's own are its neighbours too, though in no list.
-NO_COPIES, OTHER_COPIES, _ALL_COPIES = range(3)
+NO_COPIES, OTHER_COPIES, ALL_COPIES = range(3)
 _MEASURED_PAIRS = 2**22  # Up to so many, their distances are kept too.
 
 
@@ -112,7 +112,7 @@ class _Neighbourhoods:
     def mean(self, values: Array, weights: Array, at_least_distance: bool, as_new: bool = False) -> Array:
         """The mean of values[o] over N(p), each raised to d(p, o) if asked. `as_new` puts p itself into N(p)."""
         totals, counts = np.empty((2, len(self.kdist)))
-        own = NO_COPIES if self._queries is not None else _ALL_COPIES if as_new else OTHER_COPIES
+        own = NO_COPIES if self._queries is not None else ALL_COPIES if as_new else OTHER_COPIES
 
         def add(block: Block) -> None:
             add_up(block, values, weights, at_least_distance, own, totals, counts)

@@ -65,13 +65,14 @@ class OutlierDetector(Detector, TakesSparse, BaseEstimator):
         self._sample = X[chosen].astype(np.float64)
         self._spreads = _spreads(self._sample)
         factors = self._build()
-        isolation, local = self._measure(X, factors[np.argsort(chosen)] if len(chosen) == len(X) else None)
+        known = None if factors is None or len(chosen) < len(X) else factors[np.argsort(chosen)]
+        isolation, local = self._measure(X, known)
         self._limit = _isolation_limit(isolation, int(_graded_columns(self._sample[:_WIDE_SAMPLE]).sum()))
         self._set_scores(self._combine(isolation, local))
         return self
 
-    def _build(self) -> Array:
-        """Returns the LOF that the rows of the sample get as new rows."""
+    def _build(self) -> Array | None:
+        """Returns the LOF that the rows of the sample get as new rows, unless near-copies share one."""
         wide = self._sample[:_WIDE_SAMPLE]
         k = min(max(round(_GROUP_SHARE * len(wide)), 3), max(len(wide) // 2, 1))
         self._views = [KNNOutlierDetector(k, n_jobs=self.n_jobs).fit(wide / spread) for spread in self._spreads]
@@ -84,7 +85,7 @@ class OutlierDetector(Detector, TakesSparse, BaseEstimator):
         index = Index(self._sample / self._spreads[0], resolve("euclidean"), k=_LOCAL_K, n_jobs=self.n_jobs)
         k = min(_LOCAL_K, max(len(index) // 4, 1))
         self._density, self._locations, factors = fit_density(index, k, as_new=True)
-        return factors
+        return factors if len(self._locations) == len(index.equal_rows()[0]) else None
 
     def _scaled(self, X: Array, view: int) -> Array:
         scaled = X / self._spreads[view]

@@ -122,6 +122,11 @@ class _Rows:
         self._matrix = aligned((size * round_up(size, LANES),), self.kernel.dtype)
         self._local = aligned((LOCAL_ROWS * round_up(size, LANES),), self.kernel.dtype)
 
+    @property
+    def _is_whole(self) -> bool:
+        """Whether the working set has every row, so that one round can finish."""
+        return self._size == self.points.size
+
     def start(self) -> None:
         moved = np.flatnonzero(self.state[BETA])
         if len(moved):
@@ -150,11 +155,11 @@ class _Rows:
             if active is not None:
                 if not self._minimise_on(active, max(tolerance, floor, _SHRUNK_SHARE * gap)):
                     return False
-            elif not self._improve(max(0.9 * tolerance, _LOCAL_SHARE * gap * (self._size < self.points.size))):
+            elif not self._improve(max(0.9 * tolerance, 0 if self._is_whole else _LOCAL_SHARE * gap)):
                 return not self.kernel.single
 
     def _choose(self) -> float:
-        if self._size == self.points.size:
+        if self._is_whole:
             self._chosen, state = np.arange(self._size), self.state
             self._lowest = float((state[GRADIENT] + state[UP]).min())
             self._highest = float((state[GRADIENT] + state[DOWN]).max())
@@ -167,7 +172,7 @@ class _Rows:
     def _improve(self, tolerance: float) -> bool:
         """One round. False if rounding allows no step."""
         effort, chosen = self.effort, self._chosen
-        is_whole, before = self._size == self.points.size, self.state[BETA].take(chosen)
+        is_whole, before = self._is_whole, self.state[BETA].take(chosen)
         members = self.points if is_whole else self.points.take(chosen)
         panels = self._kernel_rows.panels if is_whole else Panels.of(members)
         width = len(panels.terms)

@@ -22,6 +22,7 @@ from nearfield.search.tree import GROUP, Tree
 
 _NARROW = 5  # Up to this many columns the tree wins whatever the data.
 _TINY = 2**13  # So it does up to this many values, because it has the least to set up.
+_UNTRIED_ROWS = 500  # Among so few, no back end can be slow.
 _FEW_ROWS = 2048  # Below this, trying the tree costs more than it can save.
 _FEW_FOR_EACH = 30  # With fewer rows for each neighbour, it prunes too little.
 _TREE_SHARE = 0.2  # The tree pays while it scores less than this share of the rows.
@@ -46,25 +47,29 @@ def _for_distinct_rows(points: Rows, metric: BuiltIn, algorithm: str, k: int, th
     count, columns = points.shape
     if algorithm in ("kd_tree", "ball_tree") or not isinstance(metric.norm, Euclidean) or columns > MAX_COLUMNS:
         return Tree(points, metric, threads)
-    if algorithm == "brute" or (columns > 3 and 500 < count < _FEW_FOR_EACH * k):
+    if algorithm == "brute":
         return Scan(points, metric, threads)
+    if columns > 3 and _UNTRIED_ROWS < count < min(_FEW_FOR_EACH * k, _FEW_ROWS):
+        scan = Scan(points, metric, threads)
+        return scan if _blurs(scan, k, 48).max() < _BLUR_SHARE / 3 else Tree(points, metric, threads)
     if columns <= _NARROW or count * columns <= _TINY:
         return Tree(points, metric, threads)
-    if count < _FEW_ROWS + 8 * columns:
-        return Scan(points, metric, threads)
-    if tree := _paying_tree(points, metric, k, threads):
-        return tree
-    if coarse := _paying_coarse_scan(points, metric, k, threads):
-        return coarse
+    if count >= _FEW_ROWS + 8 * columns:
+        if tree := _paying_tree(points, metric, k, threads):
+            return tree
+        if coarse := _paying_coarse_scan(points, metric, k, threads):
+            return coarse
     scan = Scan(points, metric, threads)
-    return scan if _is_sharp(scan, k) else Tree(points, metric, threads)
+    is_sharp = count <= _UNTRIED_ROWS or (_blurs(scan, k, 2 * scan.group) > _BLUR_SHARE).mean() < 0.3
+    return scan if is_sharp else Tree(points, metric, threads)
 
 
-def _is_sharp(scan: Scan, k: int) -> bool:
-    """Whether rounding is small beside the distances between neighbours. It is not in tight, distant clusters."""
-    batch = take(scan.points, sample_rows(len(scan.points), scan.group))
+def _blurs(scan: Scan, k: int, count: int) -> Array:
+    """For some rows, how large rounding is beside their neighbours' distances. It is large in tight, far clusters."""
+    batch = take(scan.points, sample_rows(len(scan.points), count))
     shortlist = scan.candidates(batch, min(k + 1, _PROBE_K))[0]
-    return bool(np.median(shortlist.slack / shortlist.limits[: len(batch)]) < _BLUR_SHARE)
+    with np.errstate(invalid="ignore"):
+        return np.fmin(shortlist.slack / shortlist.limits[: len(batch)], 1)
 
 
 def _paying_coarse_scan(points: Array, metric: BuiltIn, k: int, threads: int) -> CoarseScan | None:

@@ -46,5 +46,9 @@ def _drop_nearer(shortlist: Shortlist, k: int, margins: Array, own: Array, horiz
             keys[np.uint64(kept)] = keys[slot]
             kept += (score <= UNDERFLOW) | (not score * 1.0001 + margins[np.uint64(row)] < room)
         dropped[query] = k - kept
-        for slot in range(kept, len(keys)):
-            keys[slot] = keys[slot + k - kept] if slot + k - kept < len(keys) else EMPTY
+        for slot in range(k, len(keys) + 1):  # The list ends at the first key that is empty or beyond the limit.
+            key = keys[slot] if slot < len(keys) else EMPTY
+            if kept < len(keys):
+                keys[np.uint64(kept)], kept = key, kept + 1
+            if key == EMPTY or score_of(key) > shortlist.limits[query]:
+                break

@@ -103,8 +103,14 @@ def _find_thresholds(scratch: _Scratch, k: int) -> None:
 
 
 @inline
+def _as_float(bits: Vector) -> float:
+    """The float32 in a vector of one int32."""
+    return lane_sum(from_bits(bits))
+
+
+@inline
 def _threshold(scratch: _Scratch, row: int) -> float:
-    return lane_sum(from_bits(min(load(scratch.thresholds, row, 1), _INFINITY - _LAST_BIT) + _LAST_BIT))
+    return _as_float(min(load(scratch.thresholds, row, 1), _INFINITY - _LAST_BIT) + _LAST_BIT)
 
 
 @inline
@@ -119,6 +125,7 @@ def _collect(scratch: _Scratch, chosen: Array, row: int, limit: float) -> int:
     for at in range(total):
         own, lane = np.uint64(masks[1, entry]), lowest_bit(mask)
         scratch.scores[at], scratch.rows[at] = scratch.bounds[row, own, np.uint64(lane)], chosen[own] * LANES + lane
+        # On to the mask's next lane, or to the next mask if it has none left.
         rest, following = mask & mask - 1, masks[0, entry + np.uint64(1)]
         mask, entry = rest | following * (rest == 0), entry + np.uint64(rest == 0)
     return total
@@ -139,8 +146,8 @@ def _place(scratch: _Scratch, count: int, shortlist: Shortlist, query: int) -> N
         for first in range(0, count, _STRETCH):
             rank += count_bits(at_most(load(marks, first, _STRETCH), marks[at]))
         if rank < keys.shape[1]:
-            score = from_bits(load(marks, at, 1) & -_RANKED)
-            keys[np.uint64(query), np.uint64(rank)] = key_of(lane_sum(score), scratch.rows[at])
+            score = _as_float(load(marks, at, 1) & -_RANKED)
+            keys[np.uint64(query), np.uint64(rank)] = key_of(score, scratch.rows[at])
     update_limit(shortlist, query)
 
 

@@ -29,6 +29,10 @@ class Scan(Filtered):
         self._quantise = Quantiser(coordinates, self.is_coarse)
         self.error = self._quantise.error
         self.panels, self._rows = self._quantise.panels(coordinates, threads), np.arange(count, dtype=np.int32)
+        # A row too far out for float32 has no bound, and would take a place in every list. But it lies over 1e18 from
+        # the centre, so this term holds for queries within about 1e17. The others give up their own bounds instead.
+        is_far = self.panels.terms == -np.inf
+        self.panels.terms[is_far], self._has_far_rows = 1e35, bool(is_far.any())
         self._splits: dict[int, tuple[Array, Array]] = {}
 
     def largest_batch(self, k: int) -> int:
@@ -53,7 +57,11 @@ class Scan(Filtered):
         return shortlist
 
     def quantised(self, batch: Array) -> Quantised:
-        return self._quantise(self.metric.embed(batch), ROWS)
+        queries = self._quantise(self.metric.embed(batch), ROWS)
+        if self._has_far_rows:
+            is_far = np.maximum(queries.terms, queries.margins) > 1e34
+            queries.terms[is_far], queries.margins[is_far] = -np.inf, np.inf
+        return queries
 
     def sift(self, batch: Array, shortlist: Shortlist) -> None:
         self.scan(self.quantised(batch), shortlist)
