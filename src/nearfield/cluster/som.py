@@ -147,7 +147,7 @@ class SelfOrganizingMap(CentreModel):
         self.quantization_error_, self.topographic_error_ = map(float, state["errors"])
 
 
-@functools.cache
+@functools.lru_cache(2)
 def _steps(length: int) -> Array:
     return np.arange(length, dtype=np.float64)[:, None] - np.arange(length)
 

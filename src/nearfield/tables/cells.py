@@ -34,9 +34,7 @@ class Cells:
     sep: str | None = None  # None unless the file is delimited text.
     needs_bom: bool = False  # The text came from a program that would not assume UTF-8.
     labels: list[str] = field(default_factory=list)  # Columns that the format marks as not being features.
-    words: dict[int, Column] = field(
-        default_factory=dict
-    )  # By position, all different cells, if the reader knows them.
+    words: dict[int, Column] = field(default_factory=dict)  # By position, the different cells, where they are known.
     spellings: list[Any] = field(default_factory=list)  # The text of each column, where `columns` are numbers already,
     lines: Any = None  # and of each whole line.
 
