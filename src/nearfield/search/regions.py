@@ -23,7 +23,8 @@ def find_dense(index: Index, radius: float, least: float, weights: Array | None)
     """Which rows have at least `least` weight within the radius, their own included."""
     backend = index.backend()
     if isinstance(backend, Tree) and _suits_tree(backend, weights):
-        return tree_regions.find_dense(backend, radius, least * _LENIENCE, weights, thread_count(index.n_jobs))
+        dense = tree_regions.dense_places(backend, radius, least * _LENIENCE, weights, thread_count(index.n_jobs))
+        return tree_regions.by_row(backend, dense)
     return dense_regions(index, radius, least, weights) >= 0
 
 
@@ -40,15 +41,13 @@ def dense_regions(index: Index, radius: float, least: float, weights: Array | No
         totals = np.bincount(backend.groups, weights).astype(np.float64)
         roots = dense_regions(index.subset(backend.firsts), radius, least, totals)
         return np.where(roots < 0, -1, backend.firsts[roots])[backend.groups]
-    parents = np.arange(len(index), dtype=np.int32)
     if isinstance(backend, Tree):
-        tree, dense = backend, tree_regions.find_dense(backend, radius, least, weights, threads)
-    else:
-        assert isinstance(backend, Filtered)
-        tree = Tree(backend.points, backend.metric, threads)
-        dense = _dense_by_lists(index, radius, least, weights, parents)
-    tree_regions.connect(tree, radius, dense, parents, threads)
-    return _roots(parents, dense)
+        dense = tree_regions.dense_places(backend, radius, least, weights, threads)
+        return tree_regions.connect(backend, radius, dense, None, threads)
+    assert isinstance(backend, Filtered)
+    tree, parents = Tree(backend.points, backend.metric, threads), np.arange(len(index), dtype=np.int32)
+    dense = _dense_by_lists(index, radius, least, weights, parents)
+    return tree_regions.connect(tree, radius, dense[tree.boxes.rows], parents, threads)
 
 
 def _suits_tree(backend: Backend, weights: Array | None) -> bool:

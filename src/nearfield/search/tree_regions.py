@@ -2,6 +2,7 @@
 
 The rows of a leaf walk the tree together, outward from their own leaf. Counting stops for a row once it has enough.
 Connecting skips each node whose dense rows are already in the row's own set, so a large radius costs less, not more.
+The kernels number rows by their place in the tree. Threads then write to different parts of memory.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import numpy as np
 
 from nearfield.compute.arrays import Array, spans
 from nearfield.compute.jit import inline, kernel
-from nearfield.compute.sets import find, join
+from nearfield.compute.sets import find, join, join_pairs
 from nearfield.compute.simd import at_most, count_bits, load, lowest_bit
 from nearfield.compute.threads import checkpoint, run
 from nearfield.search.boxes import LEAF, NO_SPLIT, Boxes
@@ -19,7 +20,7 @@ from nearfield.search.distances import distance
 from nearfield.search.tree import Tree, filled_lanes, leaf_scores, wanting_box
 
 _CALL_WORK = 2**20
-_MIXED, _EMPTY = -1, -2  # In place of a row that stands for all the dense rows of a node.
+_MIXED, _EMPTY = -1, -2  # Instead of a place that stands for all the dense rows of a node.
 
 
 class Ball(NamedTuple):
@@ -51,21 +52,40 @@ def _over_leaves(tree: Tree, step: Callable[..., int], arguments: tuple[Any, ...
     run(work, spans(leaves, max(2048 // columns**2, leaves // 64, 4)), threads)
 
 
-def find_dense(tree: Tree, radius: float, least: float, weights: Array | None, threads: int) -> Array:
-    dense = np.zeros(len(tree.points), bool)
-    _over_leaves(
-        tree, _count, (_ball(tree, radius), least, np.empty(0) if weights is None else weights, dense), threads
-    )
+def dense_places(tree: Tree, radius: float, least: float, weights: Array | None, threads: int) -> Array:
+    dense, weights = np.zeros(len(tree.points), bool), np.empty(0) if weights is None else weights[tree.boxes.rows]
+    _over_leaves(tree, _count, (_ball(tree, radius), least, weights, dense), threads)
     return dense
 
 
-def connect(tree: Tree, radius: float, dense: Array, parents: Array, threads: int) -> None:
-    """Join the sets of all dense rows that are within the radius of each other."""
+def by_row(tree: Tree, by_place: Array) -> Array:
+    values = np.empty_like(by_place)
+    values[tree.boxes.rows] = by_place
+    return values
+
+
+def connect(tree: Tree, radius: float, dense: Array, links: Array | None, threads: int) -> Array:
+    """`dense_regions`, from the dense places. `links` has for each row one that is known to be in its region."""
+    parents, rows = np.arange(len(dense), dtype=np.int32), tree.boxes.rows
+    if links is not None:
+        join_pairs(parents, np.arange(len(dense)), by_row(tree, parents)[links[rows]])
     members = np.zeros(len(tree.boxes.panels), np.int64)
     spokesmen = np.full(len(tree.boxes.bounds), _MIXED, np.int32)
-    ball = _ball(tree, radius)
+    ball, roots = _ball(tree, radius), np.empty(len(dense), np.int32)
     _over_leaves(tree, _connect_inside, (ball, dense, members, parents, spokesmen), threads)
     _over_leaves(tree, _connect_across, (ball, members, parents, spokesmen), threads)
+    _name_by_lowest_row(parents, dense, rows, rows.copy(), roots)
+    return roots
+
+
+@kernel
+def _name_by_lowest_row(parents: Array, dense: Array, rows: Array, lowest: Array, roots: Array) -> None:
+    for place in range(len(parents)):
+        root = parents[place] = parents[np.uint32(parents[place])]
+        if rows[place] < lowest[np.uint32(root)]:
+            lowest[np.uint32(root)] = rows[place]
+    for place in range(len(parents)):
+        roots[np.uint32(rows[place])] = lowest[np.uint32(parents[place])] if dense[place] else -1
 
 
 @inline
@@ -110,7 +130,7 @@ def _weight(tree: Boxes, leaf: int, mask: int, weights: Array) -> float:
         return float(count_bits(mask))
     total = 0.0
     while mask:
-        total += weights[tree.rows[leaf * LEAF + lowest_bit(mask)]]
+        total += weights[leaf * LEAF + lowest_bit(mask)]
         mask &= mask - 1
     return total
 
@@ -149,7 +169,7 @@ def _count(
                 )
                 short &= ~(np.int64(totals[lane] >= least) << lane)
         for at in range(leaf * LEAF, min((leaf + 1) * LEAF, len(dense))):
-            dense[tree.rows[at]] = not short >> at % LEAF & 1
+            dense[at] = not short >> at % LEAF & 1
         leaf += 1
     return leaf
 
@@ -165,7 +185,7 @@ def _note_roots(tree: Boxes, leaf: int, members: int, parents: Array, spokesmen:
         return
     rest = members
     while rest:
-        roots[lowest_bit(rest)] = find(parents, tree.rows[leaf * LEAF + lowest_bit(rest)])
+        roots[lowest_bit(rest)] = find(parents, leaf * LEAF + lowest_bit(rest))
         rest &= rest - 1
     if not members & ~_lanes_in(roots, roots[lowest_bit(members)]):
         spokesmen[len(tree.axes) + leaf] = roots[lowest_bit(members)]
@@ -194,15 +214,15 @@ def _connect_inside(
     for leaf in range(start, stop):
         rest = 0
         for at in range(leaf * LEAF, min((leaf + 1) * LEAF, len(dense))):
-            rest |= int(dense[tree.rows[at]]) << at % LEAF
+            rest |= int(dense[at]) << at % LEAF
         members[leaf] = rest
         while rest:  # Flood outward from one row, until its group has no more to reach.
-            first, frontier = tree.rows[leaf * LEAF + lowest_bit(rest)], rest & -rest
+            first, frontier = leaf * LEAF + lowest_bit(rest), rest & -rest
             rest ^= frontier
             while frontier:
                 lane = lowest_bit(frontier)
                 reached = _within(tree, ball, leaf, lane, leaf, rest) if rest else 0
-                join(parents, first, tree.rows[leaf * LEAF + lane])
+                join(parents, first, leaf * LEAF + lane)
                 frontier, rest = frontier & frontier - 1 | reached, rest ^ reached
         if members[leaf]:
             _note_roots(tree, leaf, members[leaf], parents, spokesmen, roots)
@@ -226,11 +246,11 @@ def _link(
     tree: Boxes, ball: Ball, leaf: int, lane: int, other: int, among: int, parents: Array, is_one_set: bool
 ) -> bool:
     """Join a row to its neighbours in another leaf. Says whether any of them was in another set."""
-    found, changed, row = _within(tree, ball, leaf, lane, other, among), False, tree.rows[leaf * LEAF + lane]
+    found, changed, place = _within(tree, ball, leaf, lane, other, among), False, leaf * LEAF + lane
     while found:
-        neighbour = tree.rows[other * LEAF + lowest_bit(found)]
-        if find(parents, row) != find(parents, neighbour):
-            join(parents, row, neighbour)
+        neighbour = other * LEAF + lowest_bit(found)
+        if find(parents, place) != find(parents, neighbour):
+            join(parents, place, neighbour)
             changed = True
         found = 0 if is_one_set else found & found - 1
     return changed
