@@ -5,7 +5,6 @@ import textwrap
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 
 from nearfield.compute.arrays import Array
 from nearfield.reinforce.sources import Moves
@@ -53,6 +52,8 @@ def read_maze(text: str, slip: float, rewards: tuple[float, float, float]) -> Mo
     for mark, name in (("S", "start"), ("G", "goal")):
         if not (grid == mark).any():
             raise ValueError(f"The maze has no {name}. Mark one with {mark}.")
+    from scipy import ndimage  # Slow to import, and only mazes need it.
+
     regions = ndimage.label(grid != "#")[0]
     rows, columns = np.nonzero(np.isin(regions, regions[grid == "S"]) | (grid == "G"))
     kinds, numbers = grid[rows, columns], np.full(np.add(grid.shape, 1), -1)  # Index -1 is the border too.

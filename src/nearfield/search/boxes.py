@@ -18,8 +18,9 @@ from nearfield.search.shortlist import ROW_MASK
 LEAF = 32
 NO_SPLIT = -1  # In place of an axis, where the right child is empty.
 
-_SUBTREE = 2**14  # Rows that one task takes all the way down, while they are in cache.
-_NARROW = 16  # Up to so many columns, it first copies them side by side.
+# One task takes a subtree all the way down, while its rows are in cache. Larger ones spare a huge table some passes.
+_LEAST_SUBTREE, _LARGEST_SUBTREE = 2**14, 2**18
+_NARROW = 16  # Up to so many columns, the task first copies its rows side by side.
 _SAMPLE = 32  # Rows of a node that choose its axis.
 
 
@@ -42,7 +43,7 @@ def build(points: Array, threads: int) -> Boxes:
     )
     keys = np.arange(count)
     size = first_leaf * LEAF
-    while size > _SUBTREE:
+    while size > min(max(_LEAST_SUBTREE, count // 32), _LARGEST_SUBTREE):
         run(partial(_split, points, tree, keys, size), spans(count, size), threads)
         size //= 2
     run(partial(_finish, points, tree, keys, size), spans(count, size), threads)
@@ -76,11 +77,11 @@ def _finish(points: Array, tree: Boxes, keys: Array, size: int, span: slice) -> 
 @inline
 def _widest(points: Array, keys: Array, start: int, stop: int, sums: Array) -> int:
     """The column with the largest variance in a sample of the node."""
-    origin, columns, taken = keys[start] & ROW_MASK, points.shape[1], 0
+    origin, columns, taken = np.uint64(keys[start] & ROW_MASK), points.shape[1], 0
     for column in range(columns):
         sums[0, column] = sums[1, column] = 0.0
     for at in range(start, stop, max(3, (stop - start) // _SAMPLE)):
-        row = keys[at] & ROW_MASK
+        row = np.uint64(keys[np.uint64(at)] & ROW_MASK)
         for column in range(columns):
             offset = np.float64(points[row, column]) - np.float64(points[origin, column])
             sums[0, column] += offset
@@ -104,11 +105,12 @@ def _make_keys(points: Array, keys: Array, size: int, axes: Array, sums: Array) 
         stop = min(start + size, len(keys))
         axis = axes[start // size] = _widest(points, keys, start, stop, sums)
         origin = np.float64(points[keys[(start + stop) // 2] & ROW_MASK, axis])
-        for at in range(start, stop):
-            prefetch(points, (keys[min(at + 32, stop - 1)] & ROW_MASK) * points.shape[1] + axis)
-            row = keys[at] & ROW_MASK
-            bits = to_bits(points[row, axis] - origin)
-            keys[at] = (bits ^ (bits >> 63 & 2**63 - 1)) & ~ROW_MASK | row
+        own, columns = keys[start:stop], points.shape[1]
+        for at in range(len(own)):
+            prefetch(points, (own[np.uint64(min(at + 32, len(own) - 1))] & ROW_MASK) * columns + axis)
+            row = own[at] & ROW_MASK
+            bits = to_bits(points[np.uint64(row), np.uint64(axis)] - origin)
+            own[at] = (bits ^ (bits >> 63 & 2**63 - 1)) & ~ROW_MASK | row
 
 
 @kernel

@@ -198,8 +198,8 @@ class _Text:
 def _separator(head: str) -> str:
     if declared := re.match(r'"?sep=([^\w"\s]|\t)"?\s', head):  # A hint that Excel reads and some programs write.
         return declared[1]
-    commas = {line.count(",") for line in head.splitlines()}
-    if len(commas) == 1 and commas.pop() > 1 and not any(mark in head for mark in (", ", *';\t|"')):
+    commas, least = {line.count(",") for line in head.splitlines()}, 1 + (" " in head)
+    if len(commas) == 1 and commas.pop() >= least and not any(mark in head for mark in (", ", *';\t|"')):
         return ","  # Commas alone, and as many in every line.
     import clevercsv  # It takes longer to import than a small file takes to read.
 
