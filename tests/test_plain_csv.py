@@ -61,7 +61,22 @@ def test_cells_come_back_as_they_were(newline):
 
 @pytest.mark.parametrize(
     "row",
-    ["007,1", "1.5,1", ",", "", "1,NA", "1,1e", "1,1.2.3", " 1,2", '"1",2', "1" * 25 + ",1", "Total,3", "1,-"],
+    [
+        "007,1",
+        "1.5,1",
+        ",",
+        "",
+        "NA,NA",
+        "1,NAN",
+        "1,-NA",
+        "1,1e",
+        "1,1.2.3",
+        " 1,2",
+        '"1",2',
+        "1" * 25 + ",1",
+        "Total,3",
+        "1,-",
+    ],
 )
 def test_an_unusual_row_gets_the_general_readers_result(row):
     text = "a,b\n" + "1,2.5\n" * 200 + row + "\n3,4\n"
@@ -70,8 +85,10 @@ def test_an_unusual_row_gets_the_general_readers_result(row):
 
 
 POOLS = [
-    ["1", "-20", "123456789012345678", "0", ""],
-    ["1.5", "-0.25", "1e3", "12345678.12345678", "7", ""],
+    ["1", "-20", "123456789012345678", "0", "", "NA"],
+    ["1.5", "-0.25", "1e3", "12345678.12345678", "7", "", "NA"],
+    ["NA"],
+    ['"red"', "red", '""', '"NA"', "NA", '"a|b\tand more than sixteen bytes"', '" 1"'],
     ["red", "a word of over sixteen bytes", "a word of over sixteen bytez", "东京", "=1+1", ""],
     ["x", " x", "NA", "?", "x\0", "y"],
     ["2024-01-31", "2024-02-01", ""],
@@ -93,7 +110,27 @@ def test_mixed_columns_get_the_general_readers_result(seed, sep, newline):
     assert written(ours) == written(general)
 
 
-@pytest.mark.parametrize("row", ["Total,200", " ,", 'x"y,1', '"x,y",1', "x\ry,1", "x,NA"])
+@pytest.mark.parametrize("cell", ["Bonn, Rhine", "1,234", "1,5"])
+def test_quoted_commas_are_text_unless_they_are_decimal(cell):
+    text = "b,a\n" + f'"{cell}",1.234\n' * 200
+    ours, general = read(text), read(text, short_cut=False)
+    assert took_short_cut(ours) == (cell != "1,5")
+    assert_frame_equal(ours, general)
+    assert written(ours) == written(general)
+
+
+def test_quotes_that_are_only_characters_stay():
+    text = "b\ta\n" + '"x"\t1\n' * 200 + '"y\t2\n'
+    assert read(text)["b"].tolist() == ['"x"'] * 200 + ['"y']
+
+
+@pytest.mark.parametrize("row", ['"x,1', '"x"y,1', '"'])
+def test_a_malformed_quote_is_still_named(row):
+    with pytest.raises(ValueError, match="has a quote that is not closed"):
+        read("b,a\n" + '"x",1\n' * 200 + row)
+
+
+@pytest.mark.parametrize("row", ["Total,200", " ,", '"",', 'x"y,1', '"x""y",1', '"x\ny",1', "x\ry,1", "x,n/a"])
 def test_an_unusual_row_among_text_gets_the_general_readers_result(row):
     text = "b,a\n" + "x,1\n" * 200 + row.replace("\r", ",2\r") + "\n"
     assert not took_short_cut(read(text))

@@ -44,7 +44,8 @@ def checked(rows: Rows, threads: int = 1, allow_nan: bool = False) -> Rows:
             result[span] = rows[span]
         return is_whole or _is_measurable(result[span])
 
-    if not all(run(is_fine, spans(len(rows), 1 + _BLOCK_CELLS // rows.shape[1]), threads)):
+    blocks = spans(len(rows), 1 + _BLOCK_CELLS // rows.shape[1])
+    if not all(run(is_fine, blocks, min(threads, 1 + len(blocks) // 4))):  # Waking a thread takes as long as a few.
         check_values(result, allow_nan)
     return frozen(result)
 

@@ -7,7 +7,7 @@ import mmap
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -94,19 +94,21 @@ class _Text:
         unquoted = re.sub(f'(?m)(?:^|(?<={sep}))"(?:[^"]|"")*+(?:"|\\Z)', "", head) if '"' in head else ""
         self._padded = self.sep == " " or bool(re.search(f'{sep} +"', unquoted))
         self._has_quotes = data.find(b'"', 0) >= 0
-        self._well_quoted = not self._has_quotes or self._quotes_pair_up(start)
         # Tab-separated files often have no quoting at all, so that a quote is just a character.
-        self._quotes = (self._well_quoted or self.sep != "\t") if options.quotes is None else options.quotes
+        self._quotes = (self.sep != "\t" or self._well_quoted) if options.quotes is None else options.quotes
 
     def _offset(self, lines: int) -> int:
         ends = [match.end() for match in islice(re.finditer(rb"\r\n|\r|\n", self._data), lines)]
         return len(self._data) if len(ends) < lines else ends[-1] if ends else 0
 
-    def _quotes_pair_up(self, start: int) -> bool:
+    @cached_property
+    def _well_quoted(self) -> bool:
         """Arrow would let an unclosed quote swallow the rows after it."""
+        if not self._has_quotes:
+            return True
         sep = f"\\x{ord(self.sep):02x}"
         cell = f'(?:"(?:[^"]|"")*"|[^"{sep}\\r\\n][^{sep}\\r\\n]*|)'
-        offsets = pa.array([start, len(self._data)], pa.int64()).buffers()[1]
+        offsets = pa.array([self._offset(self.skipped), len(self._data)], pa.int64()).buffers()[1]
         whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(self._data)])
         return bool(pc.match_substring_regex(whole, f"^{cell}(?:[{sep}\\r\\n]{cell})*$")[0].as_py())
 
@@ -164,6 +166,8 @@ class _Text:
         """`plain_csv`, where the file is large and shows no margins to remove."""
         points_are_decimal = options.decimal == "." or (options.decimal is None and self.sep != ";")
         if len(self._data) < _LARGE_BYTES or options.date_format or not points_are_decimal or not first_rows:
+            return None
+        if self._has_quotes and not self._quotes:
             return None
         if not (all(len(row) == width for row in first_rows) and all(map(filled, zip(*first_rows, strict=True)))):
             return None

@@ -9,9 +9,11 @@ from nearfield.tables.gathering import first_bytes
 
 WHOLE, DECIMAL, TEXT, _EMPTY, _HARD, _OTHER = range(6)  # The first three are kinds of columns, and all are of cells.
 GAP = 0x7FF8 << 48  # The bits of NaN, and longer than any whole number that is read.
+NO_NUMBER = "NA"  # As R writes a gap. Other markers are left to the general reader.
 _POWERS = np.array([float(10**power) for power in range(23)])  # These are exact.
 _TENS = np.array([10**power for power in range(9)], np.uint64)
 _NEWLINE, _RETURN, _SPACE, _QUOTE, _MINUS, _PLUS, _POINT, _ZERO, _E = b'\n\r "-+.0e'
+_NA = int.from_bytes(NO_NUMBER.encode(), "little")
 _ONES = 0x0101010101010101
 _TOPS = ~(0x7F * _ONES)
 
@@ -65,7 +67,7 @@ def _number(text: Array, at: int, whole: bool) -> tuple[int, int, int]:
     at, digits = _digits(text, first, np.uint64(0))
     count, decimals = at - first, 0
     if count == 0:
-        return at, _OTHER if negative else _EMPTY, GAP
+        return at + 2 * (load_word(text, at) & 0xFFFF == _NA), _OTHER if negative else _EMPTY, GAP
     if whole:  # A leading zero marks a code.
         is_plain = count < 19 and (count == 1 or text[first] != _ZERO)
         return at, WHOLE if is_plain else _OTHER, np.int64(digits) * (1 - 2 * negative)
@@ -104,6 +106,16 @@ def _text_end(text: Array, at: int, sep: int) -> int:
     return at
 
 
+@inline
+def _text_cell(text: Array, at: int, sep: int) -> tuple[int, int, int]:
+    """Where its text starts and stops, and the position after it. That is the opening quote, if none closes it."""
+    is_quoted = _byte(text, at) == _QUOTE
+    stop = _text_end(text, at + is_quoted, _QUOTE if is_quoted else sep)
+    if is_quoted:
+        return at + 1, stop, stop + 1 if _byte(text, stop) == _QUOTE else at
+    return at, stop, stop
+
+
 @kernel
 def parse(
     text: Array, sep: int, columns: Array, values: Array, first_row: int, places: Array, hard: Array
@@ -118,9 +130,9 @@ def parse(
         for column in range(len(columns)):
             start, wanted, slot = at, columns[column, 0], np.uint64(columns[column, 1])
             if wanted == TEXT:
-                at = _text_end(text, at, sep)
-                places[slot, row, 0], places[slot, row, 1] = start, at - start
-                is_filled |= (at > start) & (_byte(text, start) > _SPACE) & (_byte(text, start) < 128)
+                start, stop, at = _text_cell(text, at, sep)
+                places[slot, row, 0], places[slot, row, 1] = start, stop - start
+                is_filled |= (stop > start) & (_byte(text, start) > _SPACE) & (_byte(text, start) < 128)
             else:
                 at, kind, values[slot, np.uint64(first_row + row)] = _number(text, at, wanted == WHOLE)
                 is_filled |= kind != _EMPTY

@@ -1,4 +1,4 @@
-"""A short cut for large files of plain numbers and unquoted text.
+"""A short cut for large files of plain numbers, and of text that holds no quote or line break.
 
 One pass turns the bytes into numbers, without first making a string of each cell. The strings are made later, block
 by block, and only if the cells are written out again. At anything unusual it gives up, and the general reader runs.
@@ -15,9 +15,10 @@ import pyarrow as pa
 
 from nearfield.compute.arrays import Array, frozen
 from nearfield.compute.threads import run
-from nearfield.tables.cells import Cells, Column
+from nearfield.tables.cells import Cells, Column, holds_any
 from nearfield.tables.gathering import PADDING, Gathering, first_of_each
-from nearfield.tables.plain_cells import DECIMAL, GAP, TEXT, WHOLE, parse
+from nearfield.tables.numbers import decimal_mark
+from nearfield.tables.plain_cells import DECIMAL, GAP, NO_NUMBER, TEXT, WHOLE, parse
 
 _BLOCK_BYTES = 2**21
 _MOST_HARD = 2048  # In one block. With more, the general reader is faster.
@@ -50,8 +51,8 @@ class Spellings:
 
 def _kind(cells: Sequence[str]) -> int:
     """Text suits any column, since it goes on to inference."""
-    filled = [cell for cell in cells if cell]
-    if not all(map(_PLAIN.fullmatch, filled)):
+    filled = [cell for cell in cells if cell not in ("", NO_NUMBER)]
+    if not filled or not all(map(_PLAIN.fullmatch, filled)):
         return TEXT
     return WHOLE if all(cell.lstrip("-").isdigit() for cell in filled) else DECIMAL
 
@@ -80,6 +81,8 @@ def read_plain(
             found.columns.append(pa.chunked_array(chunks))
             if all(each is not None for each in words):
                 found.words[position] = pa.concat_arrays(words).unique()
+            if holds_any(found.words.get(position, found.columns[-1]), b",") and decimal_mark(found.columns[-1]) == ",":
+                return None
         else:
             found.columns.append(_numbers(reader.values[slot], kind))
         found.spellings.append(found.columns[-1] if kind == TEXT else Spellings(cells, reader.first_rows, position))
