@@ -1,14 +1,17 @@
 """Reading, encoding and writing tables, and whole commands against the scripts that they replace."""
 
+import csv
 import os
 import subprocess
 import sys
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import datasets
 import numpy as np
 import pandas as pd
+import sweep_tables
 from case import Case, mostly_close
 
 SCRIPT_START = """
@@ -111,6 +114,63 @@ def _polars():
     return polars
 
 
+def _orders():
+    table, rng = sweep_tables.orders(1_000_000), np.random.default_rng(0)
+    return table.assign(when=pd.Timestamp("2020") + pd.to_timedelta(rng.integers(10**8, size=len(table)), "s"))
+
+
+def _as_r_writes(table, path):
+    quoted = {name: '"' + table[name].astype(str) + '"' for name in ("town", "kind", "when")}
+    table.assign(**quoted).to_csv(path, index=False, na_rep="NA", quoting=csv.QUOTE_NONE)
+
+
+def _file_case(name, write, polars_read):
+    """Files as other programs save them. polars is told each one's spelling, and nearfield finds it."""
+
+    def load():
+        if not scratch(name).exists():
+            write(_orders(), scratch(name))
+        return (scratch(name),)
+
+    def amounts(read, path):
+        return _sums(read(path)["amount"])
+
+    readers = {"nearfield": lambda path: import_module("nearfield").read_table(path), "polars": polars_read}
+    return Case(f"read {name}, 1M x 6", load, {library: partial(amounts, read) for library, read in readers.items()})
+
+
+def _write_json(write, frame):
+    write(frame, path := scratch(f"{os.getpid()}.jsonl"))
+    return lambda: pd.read_json(path, lines=True, nrows=1000)["amount"].to_numpy()
+
+
+_FILE_CASES = [
+    _file_case(
+        "CSV with quotes and NA",
+        _as_r_writes,
+        lambda path: _polars().read_csv(path, null_values="NA", try_parse_dates=True),
+    ),
+    _file_case(
+        "CSV with decimal commas and day-first times",
+        partial(pd.DataFrame.to_csv, index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"),
+        lambda path: _polars().read_csv(path, separator=";", decimal_comma=True, try_parse_dates=True),
+    ),
+    _file_case(
+        "JSON Lines",
+        partial(pd.DataFrame.to_json, orient="records", lines=True, date_format="iso"),
+        lambda path: _polars().read_ndjson(path),
+    ),
+    Case(
+        "write JSON Lines, 1M x 6",
+        lambda: (_orders(),),
+        {
+            "nearfield": partial(_write_json, _write_table),
+            "polars": partial(_write_json, lambda frame, path: _polars().from_pandas(frame).write_ndjson(path)),
+        },
+    ),
+]
+
+
 def _command(job, options, library, path):
     out = scratch(f"{os.getpid()}.csv")
     ours = ["-m", "nearfield", job, path, "-o", out, *options]
@@ -152,6 +212,7 @@ FEATURES = {
                 "polars": partial(_write, lambda frame, path: _polars().from_pandas(frame).write_csv(path)),
             },
         ),
+        *_FILE_CASES,
     ],
     "commands": [
         *(

@@ -13,7 +13,7 @@ import xlsxwriter
 from pandas.testing import assert_frame_equal
 
 from nearfield import read_table
-from nearfield.tables import formats, limits, parquet_input
+from nearfield.tables import dates, formats, json_input, limits, parquet_input
 from nearfield.tables.read import ColumnWarning
 
 CLEAN = "name,amount,day\nash,1234.5,2024-01-30\nelm,-2.25,2024-02-01\noak,3,2024-03-15\nyew,,2024-04-02\n"
@@ -199,6 +199,57 @@ def test_json_lines_with_uneven_records():
     table = read('{"a": 1, "id": 123456789012345678901}\n\n{"a": 1.5, "tags": ["x"]}\n')
     assert table["a"].tolist() == [1, 1.5]
     assert (table["id"][0], table["tags"][1]) == ("123456789012345678901", '["x"]')
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        {"n": 2, "x": 3, "s": "2024-01-01", "b": False},
+        {},
+        {"n": 2.5},
+        {"n": 10**20},
+        {"x": 2**53 + 1},
+        {"s": 5},
+        {"s": ["x"]},
+        {"b": 1},
+        {"gap": "late"},
+        {"new": 1},
+    ],
+)
+@pytest.mark.filterwarnings("ignore::nearfield.tables.read.ColumnWarning")
+def test_long_json_lines_mean_what_short_ones_do(last, monkeypatch):
+    records = [{"n": 1, "x": 0.1, "s": "é\n", "b": True, "gap": None}] * 1200 + [last]
+    text = "\n".join(map(json.dumps, records))
+    table = read(text)
+    monkeypatch.setattr(json_input, "_FIRST_ROWS", 2000)
+    assert_frame_equal(table, read(text))
+
+
+@pytest.mark.parametrize("line", ['{"a": ', "null"])
+def test_a_late_line_that_is_no_object_is_named(line):
+    with pytest.raises(ValueError, match="line 1,201 is not"):
+        read('{"a": 1}\n' * 1200 + line)
+
+
+@pytest.mark.parametrize(
+    "form", ["%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d-%b-%y %H:%M:%S.%f", "%d/%m/%Y %H:%M %z", "%d %B %Y %H:%M"]
+)
+def test_many_times_are_read_as_python_reads_each(form):
+    rng, start = np.random.default_rng(0), datetime.datetime(1999, 1, 1, tzinfo=datetime.UTC)
+    zones = [datetime.timezone(datetime.timedelta(hours=hours)) for hours in (-8, 0, 5.5)]
+    times = [(start + datetime.timedelta(days=day)).astimezone(zones[int(day) % 3]) for day in 9000 * rng.random(6000)]
+    cells = [time.strftime(form) for time in times]
+    expected = pd.to_datetime([datetime.datetime.strptime(cell, form) for cell in cells], utc=True).tz_localize(None)
+    odd = {"2024-05-06": pd.Timestamp("2024-05-06"), "soon after": None, cells[0].split()[0] + " now": None, None: None}
+    found = dates.parse_dates(pa.chunked_array([cells, list(odd)]), form)
+    assert found.to_pylist() == [*expected, *odd.values()]
+
+
+@pytest.mark.parametrize("word", ["now", "today"])
+def test_a_word_among_dates_is_not_the_current_time(word):
+    with pytest.warns(ColumnWarning, match=word):
+        table = read("day,n\n" + "".join(f"{day}.01.2024,1\n" for day in range(10, 30)) + f"{word},1\n")
+    assert table["day"].iloc[-1] == word
 
 
 def test_several_files_are_one_table(tmp_path):

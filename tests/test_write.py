@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 from python_calamine import CalamineWorkbook
 
 from nearfield import read_table, write_table
-from nearfield.tables import csv_output
+from nearfield.tables import csv_output, json_output
 
 ORIGINAL = '''zip,id,cc,price,day,note, Note ,
 02134,1234567890123456789,NA,1.50,30/01/2024,"a, ""b""", x ,1
@@ -70,6 +70,27 @@ def test_typed_files_keep_their_types(tmp_path):
     write_table(read_table(tmp_path / "in.parquet"), tmp_path / "out.jsonl")
     rows = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
     assert rows == [{"text": "12", "small": 1, "lists": [1]}, {"text": "NA", "small": None, "lists": [2, 3]}]
+
+
+def test_json_lines_hold_every_value_in_its_type(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_output, "_BLOCK_CELLS", 20)
+    columns = {
+        'a "b"': ["é", 'x"', "\\", "\n\x00", "", None, "\u2028"],
+        "x": [1.0, -20.0, 0.1, 1e22, 1e-7, None, -np.inf],
+        "n": [2**63 - 1, -1, 0, 1, 2, 3, 4],
+        "yes": [True, False, None, True, True, True, True],
+        "wait": pd.to_timedelta([1] * 7, "s"),
+        "list": [[1], [], None, [2], [3], [4], [5]],
+    }
+    write_table(pd.DataFrame(columns), tmp_path / "out.jsonl")
+    rows = [json.loads(line) for line in (tmp_path / "out.jsonl").read_bytes().splitlines()]
+    columns["x"][-1], columns["wait"] = "-inf", ["0:00:01"] * 7
+    assert repr({name: [row[name] for row in rows] for name in rows[0]}) == repr(columns)
+
+
+def test_a_table_without_columns_is_refused():
+    with pytest.raises(ValueError, match="without columns"):
+        written(pd.DataFrame())
 
 
 def test_pandas_can_still_save_the_frame(tmp_path):

@@ -10,6 +10,7 @@ from nearfield.checks import LARGEST_VALUE, State, check_positive, saved_array
 from nearfield.cluster.grids import grid_steps
 from nearfield.compute.arrays import Array, frozen, spans
 from nearfield.compute.randomness import generator
+from nearfield.compute.threads import run, thread_count
 from nearfield.detection import Detector, check_contamination
 from nearfield.outliers.density import fit_density, score_new
 from nearfield.outliers.knn import KNNOutlierDetector
@@ -139,10 +140,13 @@ class OutlierDetector(Detector, TakesSparse, BaseEstimator):
         ordinary = self._ordinary_rows()
         index = Index(self._scaled(ordinary, 0), resolve("euclidean"), n_jobs=self.n_jobs)
         k = min(self._views[0].n_neighbors_, len(ordinary))
-        for span in spans(len(X), max(1, _BLOCK_CELLS // (k * X.shape[1]))):
+
+        def fill(span: slice) -> None:
             scaled = self._scaled(X[span], 0)
             around = np.median(ordinary[index.nearest(k, scaled)[1]], axis=1)
             usual[span] = np.where(is_local[span, None], self._densest_around(scaled), around)
+
+        run(fill, spans(len(X), max(1, _BLOCK_CELLS // (k * X.shape[1]))), thread_count(self.n_jobs))
         squares = sum(
             np.square((X - usual) / spread / unit) for spread, unit in zip(self._spreads, self._units, strict=True)
         )

@@ -1,5 +1,6 @@
 """Dates, with one format for each column. ISO dates, which cannot be misread, may stand among them."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -9,10 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearfield.tables.cells import Column, count_true, matches, sample
+from nearfield.tables.cells import Column, blanked, count_true, matches, sample
 
 ISO = "ISO8601"
 _ISO_START = r"[0-9]{4}[-/][0-9]{1,2}(?:[-/][0-9]{1,2}(?:[T ].*)?)?"
+_DAY_AND_TIME = re.compile(r"(\S+) (%[HI](?:%[MSfpz]|[:. ])*)")
+_MANY_CELLS = 5000
 _TIME = np.dtype("datetime64[us]")
 
 
@@ -29,6 +32,23 @@ def parse_dates(text: Column, date_format: str) -> Column:
             return text.cast(pa.timestamp("us"))
         except pa.ArrowInvalid:
             pass
+    if len(text) >= _MANY_CELLS and (formats := _DAY_AND_TIME.fullmatch(date_format)):
+        values = _parse_halves(text, *formats.groups())
+        return pc.coalesce(values, _parse_whole(blanked(text, values.is_valid()), date_format))
+    return _parse_whole(text, date_format)
+
+
+def _parse_halves(text: Column, day_format: str, time_format: str) -> Column:
+    """pandas takes microseconds for each cell, but there are few different days and times of day."""
+    halves, parts = pc.extract_regex(text, "^(?P<day>[^ ]*) (?P<time>.*)$"), []
+    for name, own_format in (("day", day_format), ("time", time_format)):
+        cells = pc.struct_field(halves, name)
+        distinct = pc.unique(cells).drop_null()
+        parts.append(pa.array(_to_times(distinct, own_format), from_pandas=True).take(pc.index_in(cells, distinct)))
+    return pc.add(parts[0], pc.subtract(parts[1], np.datetime64("1900", "us")))  # The day of a time alone.
+
+
+def _parse_whole(text: Column, date_format: str) -> Column:
     distinct = pc.unique(text).drop_null()
     values = np.full(len(distinct), "NaT", _TIME) if date_format == ISO else _to_times(distinct, date_format)
     day_format = re.split("[ T]%[HI]", date_format)[0]
@@ -40,7 +60,9 @@ def parse_dates(text: Column, date_format: str) -> Column:
 
 
 def _to_times(text: Column, date_format: str) -> np.ndarray:
-    times = pd.to_datetime(text.to_pandas(), format=date_format, errors="coerce", utc=True, cache=False)
+    cells = text.to_pandas()
+    cells[cells.isin(["now", "today"])] = None  # pandas would read the clock, whatever the format.
+    times = pd.to_datetime(cells, format=date_format, errors="coerce", utc=True, cache=False)
     return times.dt.tz_localize(None).to_numpy(_TIME, copy=True)
 
 
@@ -59,9 +81,11 @@ def find_dates(text: Column) -> Dates | None:
     readable = [np.asarray(parse_dates(some, date_format).is_valid()) for date_format in formats]
     if 2 * np.any(readable, axis=0).sum() <= len(some):
         return None
-    best, *others = sorted(
-        (Dates(parse_dates(text, each), each) for each in formats), key=lambda d: d.values.null_count
-    )
+    read = functools.cache(lambda each: Dates(parse_dates(text, each), each))
+    flawless = [each for each, mask in zip(formats, readable, strict=True) if mask.all()]
+    if any(read(each).values.null_count == text.null_count for each in flawless):  # Then no other can be as good.
+        formats = flawless
+    best, *others = sorted(map(read, formats), key=lambda dates: dates.values.null_count)
     for other in others:
         # Nearly any day-first date could be year-first, so that reading counts only if it is the more compact.
         is_likely = not other.format.startswith("%y") or _span(other) < _span(best)

@@ -13,10 +13,11 @@ from typing import IO, Any
 from nearfield.compute.threads import thread_count
 from nearfield.tables.cells import Cells
 from nearfield.tables.csv_input import Data, read_delimited, to_utf8
+from nearfield.tables.json_input import read_json_lines
 from nearfield.tables.limits import check_bytes
 from nearfield.tables.margins import without_margins
+from nearfield.tables.numpy_input import read_npy, read_npz
 from nearfield.tables.options import ReadOptions
-from nearfield.tables.structured import read_json_lines, read_npy, read_npz
 
 _CHUNK = 2**22
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -40,7 +41,7 @@ def read_cells(source: Any, options: ReadOptions) -> Cells:
     data, encoding = to_utf8(data, options.encoding)
     start = b"".join(data[:1000].split())
     if options.sep is None and start.startswith((b'{"', b"{}", b'[{"')):
-        return read_json_lines(data[:])
+        return read_json_lines(data[:], thread_count(options.n_jobs))
     cells = without_margins(read_delimited(data, options), options)
     cells.needs_bom = encoding.lower() not in ("utf-8", "utf8", "ascii")
     if not encoding.startswith("utf") and options.encoding is None:

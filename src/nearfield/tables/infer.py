@@ -14,6 +14,7 @@ from nearfield.tables.cells import (
     blanked,
     count_true,
     describe_cells,
+    holds_any,
     marked,
     matches,
     sample,
@@ -100,8 +101,15 @@ def without_markers(values: Column, missing: Sequence[str]) -> Column:
     return blanked(values, pc.is_in(values.cast(pa.float64(), safe=False), markers.cast(pa.float64(), safe=False)))
 
 
+def _unadorned(text: Column, decimal: str) -> Column | None:
+    """As numbers, if none has more than a sign, a decimal mark and an exponent."""
+    if decimal == ".":
+        return plain_numbers(text)
+    return None if holds_any(text, b".") else plain_numbers(pc.replace_substring(text, ",", "."))
+
+
 def read_numbers(text: Column, decimal: str) -> Column:
-    values = plain_numbers(text) if decimal == "." else None
+    values = _unadorned(text, decimal)
     return written_numbers(text, decimal) if values is None else values
 
 
@@ -111,7 +119,7 @@ def strays_of(text: Column, values: Column) -> Column:
 
 
 def _as_numbers(text: Column, decimal: str, missing: Sequence[str]) -> Inferred | None:
-    values = plain_numbers(text) if decimal == "." else None
+    values = _unadorned(text, decimal)
     if values is None:
         if not count_true(matches(sample(text.drop_null()), ANY_NUMBER)):
             return None

@@ -90,8 +90,9 @@ def has_offsets(cells: Column, values: Column) -> bool:
 
 def stored_values(series: pd.Series) -> Column:
     """A column for a format that has types. Text, and whatever came from such a format, is as it was."""
-    values, written = to_arrow(series), as_written(series)
-    if written is None:
+    values = to_arrow(series)
+    is_parsed = series.dtype.kind in "if" and origin_of(series).is_text  # Its cells may take long to fetch.
+    if is_parsed or (written := as_written(series)) is None:
         return values
     cells, same = written
     if is_text(values):

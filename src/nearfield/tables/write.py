@@ -1,25 +1,22 @@
 """`write_table`: a frame to a file, with the user's cells as they were."""
 
 import gzip
-import json
-import math
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
 
-from nearfield.compute.arrays import spans
 from nearfield.compute.threads import thread_count
 from nearfield.files import FilePath, atomic_output, check_output
-from nearfield.tables.cells import is_text, to_text
+from nearfield.tables.cells import is_text
 from nearfield.tables.csv_output import write_delimited
 from nearfield.tables.frames import as_frame
+from nearfield.tables.json_output import write_json_lines
 from nearfield.tables.origin import origin_of, stored_values
 
 _FORMATS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _FORMATS |= {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx", "": "csv"}
-_BLOCK_CELLS = 2**19
 
 
 def write_table(table: Any, path: FilePath | BinaryIO, *, n_jobs: int | None = None) -> int:
@@ -40,9 +37,11 @@ def write_table(table: Any, path: FilePath | BinaryIO, *, n_jobs: int | None = N
         How many cells of a CSV or TSV file gained an apostrophe, because a spreadsheet would run them as formulas.
     """
     frame, threads = as_frame(table), thread_count(n_jobs)
+    kind = "csv" if hasattr(path, "write") else output_format(path)
+    if not frame.shape[1] and kind not in ("parquet", "xlsx"):
+        raise ValueError("Cannot write a table without columns as text.")
     if hasattr(path, "write"):
         return write_delimited(frame, path, None, threads, is_file=False)  # type: ignore[arg-type]
-    kind = output_format(path)
     check_output(path, origin_of(frame).paths)
     with atomic_output(path) as file:
         if kind == "parquet":
@@ -83,24 +82,8 @@ def _stored(frame: pd.DataFrame) -> pa.Table:
     return pa.table([stored_values(series) for _, series in frame.items()], [str(name) for name in frame.columns])
 
 
-def _write_json_lines(frame: pd.DataFrame, file: BinaryIO) -> None:
-    names, columns = [str(name) for name in frame.columns], [stored_values(series) for _, series in frame.items()]
-    columns = [to_text(column) if pa.types.is_temporal(column.type) else column for column in columns]
-    encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
-    for span in spans(len(frame), max(1, _BLOCK_CELLS // len(names))):
-        rows = zip(*(map(_finite, column[span].to_pylist()) for column in columns), strict=True)
-        file.write("".join(encode(dict(zip(names, row, strict=True))) + "\n" for row in rows).encode())
-
-
-def _finite(value: Any) -> Any:
-    """JSON has neither NaN nor infinity."""
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value
-
-
 def _write_text(frame: pd.DataFrame, file: BinaryIO, kind: str, threads: int) -> int:
     if kind == "jsonl":
-        _write_json_lines(frame, file)
+        write_json_lines(_stored(frame), file, threads)
         return 0
     return write_delimited(frame, file, "\t" if kind == "tsv" else None, threads)

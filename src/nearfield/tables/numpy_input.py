@@ -1,61 +1,16 @@
-"""Reads the formats that carry their own names and types: JSON Lines and NumPy's."""
+"""Reads NumPy's files."""
 
 import io
-import json
 import math
 import zipfile
-from itertools import islice
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
-from nearfield.tables.cells import Cells, Column, join_columns
-from nearfield.tables.limits import MAX_SHEET_CELLS, check_shape
+from nearfield.tables.cells import Cells, Column
+from nearfield.tables.limits import check_shape
 from nearfield.text import listing
-
-_BATCH_ROWS = 2**14
-
-
-def read_json_lines(data: bytes) -> Cells:
-    records = (_record(line, number) for number, line in enumerate(io.BytesIO(data), 1) if line.strip())
-    chunks: dict[str, list[Column]] = {}
-    count = 0
-    while batch := list(islice(records, _BATCH_ROWS)):
-        new = [name for name in {name: None for record in batch for name in record} if name not in chunks]
-        # Absent keys become cells too, so a small file with ever new keys could fill the memory.
-        check_shape(count + len(batch), len(chunks) + len(new), max(MAX_SHEET_CELLS, len(data)))
-        chunks.update({name: [pa.nulls(count)] for name in new})
-        for name, parts in chunks.items():
-            parts.append(_json_column([record.get(name) for record in batch]))
-        count += len(batch)
-    return Cells(list(chunks), [join_columns(parts) for parts in chunks.values()])
-
-
-def _record(line: bytes, number: int) -> dict[str, Any]:
-    try:
-        record = json.loads(line)
-    except RecursionError:
-        raise ValueError(f"line {number:,} is nested too deeply.") from None
-    except ValueError as error:
-        cause = getattr(error, "msg", error)
-        raise ValueError(f"line {number:,} is not JSON ({cause}). JSON Lines has one object on each line.") from None
-    if not isinstance(record, dict):
-        raise ValueError(f"line {number:,} is not a JSON object. JSON Lines has one object on each line.")
-    return record
-
-
-def _json_column(values: list[Any]) -> Column:
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds <= {int, float} or kinds in ({str}, {bool}):
-        try:
-            return pa.array(values)
-        except (OverflowError, pa.ArrowInvalid):  # Integers too long for their type stay exact as text.
-            pass
-    spelled = [
-        value if value is None or type(value) is str else json.dumps(value, ensure_ascii=False) for value in values
-    ]
-    return pa.array(spelled, pa.string())
 
 
 def read_npy(data: bytes) -> Cells:

@@ -1,0 +1,58 @@
+"""Writes JSON Lines. Arrow spells the usual cells, and Python's encoder the rest."""
+
+import json
+import math
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearfield.compute.arrays import spans
+from nearfield.compute.threads import run_in_order
+from nearfield.tables.cells import Column, blanked, count_true, is_text, to_text
+
+_BLOCK_CELLS = 2**18
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+def write_json_lines(table: pa.Table, file: BinaryIO, threads: int) -> None:
+    columns = [to_text(column) if pa.types.is_temporal(column.type) else column for column in table.columns]
+    keys = [f"{', ' if position else '{'}{_encode(name)}: " for position, name in enumerate(table.column_names)]
+
+    def lines(span: slice) -> Any:
+        parts = [part for key, column in zip(keys, columns, strict=True) for part in (key, _spelled(column[span]))]
+        text = pc.binary_join_element_wise(*parts, "}\n", "", null_handling="replace", null_replacement="null")
+        return text.buffers()[2][: pc.sum(pc.binary_length(text)).as_py()]
+
+    run_in_order(lines, file.write, spans(len(table), max(1, _BLOCK_CELLS // len(keys))), threads)
+
+
+def _spelled(column: Column) -> Column:
+    column = pa.concat_arrays(getattr(column, "chunks", [column]))
+    text = _spelled_if_usual(column)
+    is_unusual = pc.and_(text.is_null(), column.is_valid())
+    if not count_true(is_unusual):
+        return text
+    others = [_encode(_finite(value)) for value in column.filter(is_unusual).to_pylist()]
+    return pc.replace_with_mask(text, is_unusual, pa.array(others, pa.string()))
+
+
+def _spelled_if_usual(column: Column) -> Column:
+    if is_text(column):
+        plain = blanked(column.cast(pa.string()), pc.match_substring_regex(column, r'["\\\x00-\x1f]'))
+        return pc.binary_join_element_wise('"', plain, '"', "")
+    if pa.types.is_floating(column.type):
+        exact = column.cast(pa.float64())
+        text = blanked(exact, pc.invert(pc.is_finite(exact))).cast(pa.string())
+        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))  # Without a point, readers would take an integer.
+        return pc.binary_join_element_wise(text, pc.if_else(is_whole, ".0", ""), "")
+    if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
+        return column.cast(pa.string())
+    return pa.nulls(len(column), pa.string())
+
+
+def _finite(value: Any) -> Any:
+    """JSON has neither NaN nor infinity."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
