@@ -221,12 +221,13 @@ def test_long_json_lines_mean_what_short_ones_do(last, monkeypatch):
     records = [{"n": 1, "x": 0.1, "s": "é\n", "b": True, "gap": None}] * 1200 + [last]
     text = "\n".join(map(json.dumps, records))
     table = read(text)
-    monkeypatch.setattr(json_input, "_FIRST_ROWS", 2000)
+    monkeypatch.setattr(json_input, "_FIRST_BYTES", 200)
     assert_frame_equal(table, read(text))
 
 
-@pytest.mark.parametrize("line", ['{"a": ', "null"])
-def test_a_late_line_that_is_no_object_is_named(line):
+@pytest.mark.parametrize("line", ['{"a": ', "null", '{"a": 1}{"a": 2}', '{"a": 1}\rnull'])
+def test_a_late_line_that_is_no_object_is_named(line, monkeypatch):
+    monkeypatch.setattr(json_input, "_FIRST_BYTES", 200)
     with pytest.raises(ValueError, match="line 1,201 is not"):
         read('{"a": 1}\n' * 1200 + line)
 
@@ -250,6 +251,10 @@ def test_a_word_among_dates_is_not_the_current_time(word):
     with pytest.warns(ColumnWarning, match=word):
         table = read("day,n\n" + "".join(f"{day}.01.2024,1\n" for day in range(10, 30)) + f"{word},1\n")
     assert table["day"].iloc[-1] == word
+
+
+def test_signed_whole_numbers_stay_whole_beside_decimal_commas():
+    assert read("a;b\n+5;1,5\n-3;2,5\n", decimal=",").dtypes.tolist() == ["int64", "float64"]
 
 
 def test_several_files_are_one_table(tmp_path):

@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,19 +74,25 @@ def test_typed_files_keep_their_types(tmp_path):
 
 
 def test_json_lines_hold_every_value_in_its_type(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_output, "_BLOCK_CELLS", 20)
+    monkeypatch.setattr(json_output, "_MOST_KEY_BYTES", 100)
     columns = {
         'a "b"': ["é", 'x"', "\\", "\n\x00", "", None, "\u2028"],
         "x": [1.0, -20.0, 0.1, 1e22, 1e-7, None, -np.inf],
         "n": [2**63 - 1, -1, 0, 1, 2, 3, 4],
         "yes": [True, False, None, True, True, True, True],
         "wait": pd.to_timedelta([1] * 7, "s"),
+        "view": pd.arrays.ArrowExtensionArray(pa.array(["a", None, *"bcdef"], pa.string_view())),
         "list": [[1], [], None, [2], [3], [4], [5]],
     }
     write_table(pd.DataFrame(columns), tmp_path / "out.jsonl")
     rows = [json.loads(line) for line in (tmp_path / "out.jsonl").read_bytes().splitlines()]
-    columns["x"][-1], columns["wait"] = "-inf", ["0:00:01"] * 7
+    columns["x"][-1], columns["wait"], columns["view"] = "-inf", ["0:00:01"] * 7, ["a", None, *"bcdef"]
     assert repr({name: [row[name] for row in rows] for name in rows[0]}) == repr(columns)
+
+
+def test_json_lines_keep_columns_of_the_same_name(tmp_path):
+    write_table(pd.DataFrame([[1, 2]], columns=["a", "a"]), tmp_path / "out.jsonl")
+    assert json.loads((tmp_path / "out.jsonl").read_text()) == {"a": 1, "a_2": 2}
 
 
 def test_a_table_without_columns_is_refused():

@@ -102,10 +102,10 @@ def without_markers(values: Column, missing: Sequence[str]) -> Column:
 
 
 def _unadorned(text: Column, decimal: str) -> Column | None:
-    """As numbers, if none has more than a sign, a decimal mark and an exponent."""
+    """As numbers, if none has more than a minus, a decimal mark and an exponent."""
     if decimal == ".":
         return plain_numbers(text)
-    return None if holds_any(text, b".") else plain_numbers(pc.replace_substring(text, ",", "."))
+    return None if holds_any(text, b".+nN") else plain_numbers(pc.replace_substring(text, ",", "."))
 
 
 def read_numbers(text: Column, decimal: str) -> Column:

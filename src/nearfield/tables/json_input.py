@@ -13,36 +13,36 @@ from nearfield.tables.cells import Cells, Column, join_columns
 from nearfield.tables.limits import MAX_SHEET_CELLS, check_shape
 
 _BATCH_ROWS = 2**14
-_FIRST_ROWS = 1000
+_FIRST_BYTES = 2**17
 
 
 def read_json_lines(data: bytes, threads: int) -> Cells:
     # Absent keys become cells too, so a small file with ever new keys could fill the memory.
     most_cells, lines = max(MAX_SHEET_CELLS, len(data)), io.BytesIO(data)
-    first = _read_lines(islice(lines, _FIRST_ROWS), most_cells)
+    first = _read_lines(lines.readlines(_FIRST_BYTES), most_cells)
     if lines.tell() == len(data):
         return first
     is_bounded = data.count(b"{") * len(first.columns) <= most_cells
-    are_objects = data.count(b"\n{") == data.count(b"\n", 0, -1)  # Arrow 21 crashes on a line that is `null`.
-    return (is_bounded and are_objects and _read_alike(data, first, threads)) or _read_lines(
-        io.BytesIO(data), most_cells
-    )
+    return (is_bounded and _read_alike(data, first, threads)) or _read_lines(io.BytesIO(data), most_cells)
 
 
 def _read_alike(data: bytes, first: Cells, threads: int) -> Cells | None:
-    """None unless every value is flat, and has the key and type of one of the `first`."""
+    """None unless each line is one flat object, whose keys and types are among those of the `first`."""
     import pyarrow.json
 
+    count = data.count(b"\n", 0, -1) + 1
+    if data.count(b"\n{") + 1 < count or (b"\r" in data and data.count(b"\r") > data.count(b"\r\n")):
+        return None  # Arrow 21 crashes on a line that is `null`.
     schema = pa.schema(zip(first.headings, (column.type for column in first.columns), strict=True))
+    blocks = pyarrow.json.ReadOptions(threads > 1, min(max(1000 * len(data) // count, 2**20), 2**26))
     options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
     try:
-        table = pyarrow.json.read_json(pa.BufferReader(data), pyarrow.json.ReadOptions(threads > 1), options)
+        table = pyarrow.json.read_json(pa.BufferReader(data), blocks, options)
     except pa.ArrowException:
         return None
     floats = (column for column in table.columns if column.type == pa.float64())
-    if any((pc.max(pc.abs(column)).as_py() or 0) >= 2**53 for column in floats):  # A long integer would be rounded.
-        return None
-    return Cells(first.headings, table.columns)
+    may_be_rounded = any((pc.max(pc.abs(column)).as_py() or 0) >= 2**53 for column in floats)  # From a long integer.
+    return None if may_be_rounded or len(table) != count else Cells(first.headings, table.columns)
 
 
 def _read_lines(lines: Iterable[bytes], most_cells: int) -> Cells:

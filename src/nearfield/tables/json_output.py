@@ -10,21 +10,24 @@ import pyarrow.compute as pc
 from nearfield.compute.arrays import spans
 from nearfield.compute.threads import run_in_order
 from nearfield.tables.cells import Column, blanked, count_true, is_text, to_text
+from nearfield.tables.headings import unique_names
 
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS, _LEAST_ROWS, _MOST_KEY_BYTES = 2**18, 256, 2**25
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def write_json_lines(table: pa.Table, file: BinaryIO, threads: int) -> None:
     columns = [to_text(column) if pa.types.is_temporal(column.type) else column for column in table.columns]
-    keys = [f"{', ' if position else '{'}{_encode(name)}: " for position, name in enumerate(table.column_names)]
+    names = table.column_names if len(set(table.column_names)) == len(columns) else unique_names(table.column_names)
+    keys = [f"{', ' if position else '{'}{_encode(name)}: " for position, name in enumerate(names)]
 
     def lines(span: slice) -> Any:
         parts = [part for key, column in zip(keys, columns, strict=True) for part in (key, _spelled(column[span]))]
         text = pc.binary_join_element_wise(*parts, "}\n", "", null_handling="replace", null_replacement="null")
         return text.buffers()[2][: pc.sum(pc.binary_length(text)).as_py()]
 
-    run_in_order(lines, file.write, spans(len(table), max(1, _BLOCK_CELLS // len(keys))), threads)
+    size = min(max(_LEAST_ROWS, _BLOCK_CELLS // len(keys)), 1 + _MOST_KEY_BYTES // sum(map(len, keys)))
+    run_in_order(lines, file.write, spans(len(table), size), threads)
 
 
 def _spelled(column: Column) -> Column:
@@ -33,7 +36,8 @@ def _spelled(column: Column) -> Column:
     is_unusual = pc.and_(text.is_null(), column.is_valid())
     if not count_true(is_unusual):
         return text
-    others = [_encode(_finite(value)) for value in column.filter(is_unusual).to_pylist()]
+    values = column.filter(is_unusual) if text.null_count < len(text) else column  # Not every type can be filtered.
+    others = [_encode(_finite(value.as_py())) for value in values if value.is_valid]
     return pc.replace_with_mask(text, is_unusual, pa.array(others, pa.string()))
 
 
