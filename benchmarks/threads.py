@@ -17,6 +17,8 @@ import sweep_tables
 
 import nearfield
 
+ROUNDS = 7
+
 
 def fit(name, load, *arguments, **options):
     return load, lambda threads, *data: getattr(nearfield, name)(*arguments, n_jobs=threads, **options).fit(*data)
@@ -85,7 +87,7 @@ def main():
             continue
         data = load()
         timed(work, 2, data)
-        runs = [(timed(work, 1, data)[0], *timed(work, 2, data)) for _ in range(3)]
+        runs = [(timed(work, 1, data)[0], *timed(work, 2, data)) for _ in range(ROUNDS)]
         one, two, busy = map(statistics.median, zip(*runs, strict=True))
         print(f"| {name} | {one:.2f} | {two:.2f} | {one / two:.2f} | {max(2 * two - busy, 0) / one:.0%} |", flush=True)
 
