@@ -15,16 +15,21 @@ PADDING = 16
 _MOST_WORDS = 1024
 
 
+def pooled(count: int, dtype: type) -> Array:
+    """An empty array from Arrow's pool, which reuses its memory. NumPy would have the system clear fresh pages."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+
+
 class Gathering:
     """All pieces, or those that `picks` name. Their `size` is known before they are copied."""
 
     def __init__(self, text: Array, places: Array, picks: Array | None = None) -> None:
         picks = np.arange(len(places), dtype=np.int32) if picks is None else picks
-        self._pieces, self._ends = (frozen(text), places, frozen(picks, np.int32)), np.empty(len(picks) + 1, np.int64)
+        self._pieces, self._ends = (frozen(text), places, frozen(picks, np.int32)), pooled(len(picks) + 1, np.int64)
         self.size = _add_sizes(*self._pieces[1:], self._ends)
 
     def column(self, validity: pa.Buffer | None = None) -> Column:
-        out = np.empty(self.size + PADDING, np.uint8)
+        out = pooled(self.size + PADDING, np.uint8)
         _copy(*self._pieces, out)
         buffers = pa.py_buffer(self._ends), pa.py_buffer(out[: self.size]), validity
         return pa.LargeStringArray.from_buffers(len(self._ends) - 1, *buffers)

@@ -16,7 +16,7 @@ import pyarrow as pa
 from nearfield.compute.arrays import Array, frozen
 from nearfield.compute.threads import run
 from nearfield.tables.cells import Cells, Column, holds_any
-from nearfield.tables.gathering import PADDING, Gathering, first_of_each
+from nearfield.tables.gathering import PADDING, Gathering, first_of_each, pooled
 from nearfield.tables.numbers import decimal_mark
 from nearfield.tables.plain_cells import DECIMAL, GAP, NO_NUMBER, TEXT, WHOLE, parse
 
@@ -106,7 +106,8 @@ class _Reader:
             raise _Unusual
         is_text = np.equal(kinds, TEXT)
         self.columns = np.column_stack([kinds, np.where(is_text, is_text.cumsum(), (~is_text).cumsum()) - 1])
-        self.values = np.empty((len(kinds) - self._text_count, self.first_rows[-1]), np.int64)
+        rows = int(self.first_rows[-1])
+        self.values = pooled((len(kinds) - self._text_count) * rows, np.int64).reshape(-1, rows)
 
     def _count_lines(self, block: tuple[int, int]) -> int:
         return int(np.count_nonzero(self._text[block[0] : block[1] - 1] == ord("\n"))) + 1
