@@ -247,3 +247,11 @@ def test_labels_and_columns_as_people_type_them():
 def test_a_rare_disaster_is_not_missed():
     rows = [("A", "safe", "T", 1, 1), ("A", "risky", "T", 1 - 1e-6, 2), ("A", "risky", "X", 1e-6, -1e8)]
     assert QLearning(0.5).fit(MDP.from_transitions(rows)).predict("A") == "safe"
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+@pytest.mark.parametrize("problem", ["Taxi-v4", "FrozenLake-v1"])
+def test_each_prediction_is_the_policys_action(problem, discount):
+    model = QLearning(discount, n_steps=100_000).fit(MDP.from_gymnasium(problem))
+    policy = [None if place < 0 else model.actions_[place] for place in model.policy_]
+    assert [model.predict(state) for state in model.states_] == model.predict(model.states_).tolist() == policy

@@ -150,15 +150,19 @@ class QLearning(BaseEstimator):
 
     @property
     def policy_(self) -> Array:
-        Q, size = self.q_table_, len(self.states_)
-        best = Q.max(axis=1, keepdims=True)
-        is_best = best - 1e-13 * np.abs(self.values_[:, None]) * (self._learner.discount == 1) <= Q
+        is_best, size = self._best_moves(slice(None)), len(self.states_)
         delays = np.where(is_best, 0.0, np.inf)
         if self._learner.discount == 1:  # Equally good moves may then go in circles, so take the most direct.
             targets, is_known = np.where(self._ends, size, self._arrivals), is_best & (self._arrivals != _UNTRIED)
             steps = steps_to(np.nonzero(is_known)[0], targets[is_known], np.array([size]), size + 1)
             delays += np.where(is_known, np.minimum(steps[targets], size), size)
-        return np.where(best[:, 0] > -np.inf, delays.argmin(axis=1), NO_ACTION)
+        return np.where(is_best.any(axis=1), delays.argmin(axis=1), NO_ACTION)
+
+    def _best_moves(self, rows: Any) -> Array:
+        Q = self._learner.Q[:, rows].mean(axis=0)
+        best = Q.max(axis=1, keepdims=True)
+        least = best - 1e-13 * np.abs(best) if self._learner.discount == 1 else best
+        return (least <= Q) & (best > -np.inf)
 
     @property
     def visits_(self) -> Array:
@@ -182,11 +186,10 @@ class QLearning(BaseEstimator):
     def predict(self, states: Any) -> Any:
         """The best action for one state or observation, or an array for several. None where there is no move."""
         rows = self._rows(states)
-        if self._learner.discount == 1:
+        is_best = self._best_moves(rows)
+        places = np.where(is_best.any(axis=1), is_best.argmax(axis=1), NO_ACTION)
+        if self._learner.discount == 1 and (is_best.sum(axis=1) > 1).any():  # Only a tie needs the whole table.
             places = self.policy_[rows]
-        else:
-            Q = self._learner.Q[:, rows].sum(axis=0)
-            places = np.where(Q.max(axis=1) > -np.inf, Q.argmax(axis=1), NO_ACTION)
         actions = self.actions_.to_numpy(object if (places == NO_ACTION).any() else None)[places]
         if actions.dtype == object:
             actions[places == NO_ACTION] = None
