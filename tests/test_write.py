@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -190,3 +191,12 @@ def test_the_kernels_for_large_tables_write_what_arrow_writes(seed, draw):
     assert text == written(table)
     cells = [row[0] for row in list(csv.reader(io.StringIO(text)))[1:]]
     np.testing.assert_array_equal([float(cell.lstrip("'") or "nan") for cell in cells], table["float"])
+
+
+def test_repeated_floats_get_a_parquet_dictionary_and_keep_their_bits(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"price": rng.choice([0.0, -0.0, 1.5, np.inf, np.nan], 9000), "noise": rng.random(9000)})
+    write_table(table, tmp_path / "t.parquet")
+    group = pq.read_metadata(tmp_path / "t.parquet").row_group(0)
+    assert [group.column(position).has_dictionary_page for position in range(2)] == [True, False]
+    assert read_table(tmp_path / "t.parquet").to_numpy().tobytes() == table.to_numpy().tobytes()

@@ -4,12 +4,13 @@ import gzip
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from nearfield.compute.threads import thread_count
 from nearfield.files import FilePath, atomic_output, check_output
-from nearfield.tables.cells import is_text
+from nearfield.tables.cells import Column, is_text, sample
 from nearfield.tables.csv_output import write_delimited
 from nearfield.tables.frames import as_frame
 from nearfield.tables.json_output import write_json_lines
@@ -17,6 +18,7 @@ from nearfield.tables.origin import origin_of, stored_values
 
 _FORMATS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _FORMATS |= {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx", "": "csv"}
+_SAMPLE = 4000  # A column whose values fit a dictionary page repeats some 3% of so many.
 
 
 def write_table(table: Any, path: FilePath | BinaryIO, *, n_jobs: int | None = None) -> int:
@@ -71,11 +73,19 @@ def output_format(path: FilePath) -> str:
 def write_parquet(table: pa.Table, file: BinaryIO) -> None:
     import pyarrow.parquet
 
-    # Trying a dictionary on floats takes longer than writing them, and so does finding the range of text.
-    repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-    ranged = [name for name, column in zip(table.column_names, table.columns, strict=True) if not is_text(column)]
+    columns = list(zip(table.column_names, table.columns, strict=True))
+    repetitive = [name for name, column in columns if not pa.types.is_floating(column.type) or _repeats(column)]
+    ranged = [name for name, column in columns if not is_text(column)]  # The range of text is slow to find.
     is_nested = any(map(pa.types.is_nested, table.schema.types))  # Then the names would not be the file's.
     pyarrow.parquet.write_table(table, file, use_dictionary=repetitive, write_statistics=is_nested or ranged)
+
+
+def _repeats(floats: Column) -> bool:
+    """A dictionary halves the size of prices and readings. On other floats, trying it takes longer than writing."""
+    if len(floats) <= _SAMPLE:
+        return False
+    some = sample(floats, _SAMPLE).drop_null().to_numpy()
+    return len(np.unique(some)) < 0.97 * len(some)
 
 
 def _stored(frame: pd.DataFrame) -> pa.Table:
