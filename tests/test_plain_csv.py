@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
@@ -108,6 +108,50 @@ def test_mixed_columns_get_the_general_readers_result(seed, sep, newline):
     assert took_short_cut(ours) == (POOLS[-1] not in pools)
     assert_frame_equal(ours, general)
     assert written(ours) == written(general)
+
+
+SEMICOLON_POOLS = [
+    *POOLS,
+    ["1,5", "-0,25", "1e3", "12345678,12345678", "0," + "3" * 25, "7,", "1,234", "1,5E+3", "", "NA"],
+    ["1,234", "12,500", "7"],
+    ["1.234", "12.500", "7"],
+    ["1.234,5", "7"],
+    ["Bonn, Rhine", "x"],
+]
+
+
+def outcome(text, short_cut, copies):
+    try:
+        table = read(text, short_cut, copies)
+    except ValueError as error:
+        return str(error)
+    return table.dtypes.tolist(), table.astype("str").fillna("").to_dict("list"), written(table.assign(new=0.5))
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 2**32), st.integers(1, 2))
+def test_semicolons_get_the_general_readers_marks_or_its_error(seed, copies):
+    rng = np.random.default_rng(seed)
+    pools = [SEMICOLON_POOLS[number] for number in rng.permutation(len(SEMICOLON_POOLS))[: rng.integers(2, 6)]]
+    columns = [range(1000, 1200), *([pool[pick] for pick in rng.integers(len(pool), size=200)] for pool in pools)]
+    lines = ["abcdef"[: len(columns)], *zip(*columns, strict=True)]
+    text = "\n".join(";".join(map(str, line)) for line in lines).replace("\0", "\1")
+    assert outcome(text, True, copies) == outcome(text, False, copies)
+
+
+@pytest.mark.parametrize(
+    ("cell", "last", "is_taken", "value"),
+    [
+        ("1,5", "2,125", True, 2.125),
+        ("1.5", "2.125", True, 2.125),
+        ("1,5", "2.125", False, 2125),
+        ("1.234", "1,5", False, 1.5),
+    ],
+)
+def test_between_semicolons_the_first_rows_must_show_the_mark(cell, last, is_taken, value):
+    table = read("b;a\n" + f"x;{cell}\n" * 200 + f"x;{last}\n")
+    assert took_short_cut(table) == is_taken
+    assert table["a"].iloc[-1] == value
 
 
 @pytest.mark.parametrize("cell", ["Bonn, Rhine", "1,234", "1,5"])

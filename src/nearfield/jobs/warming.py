@@ -113,5 +113,5 @@ def _series_and_decisions() -> None:
 
 
 def _tables() -> None:
-    read_plain(b"a,2.5\n", 0, ",", [["a", "2.5"]], slice, 1)
+    read_plain(b"a,2.5\n", 0, ",", [["a", "2.5"]], slice, 1, either_mark=False)
     nearfield.write_table(pd.DataFrame({"a": np.full(2**20, 0.5)}), io.BytesIO())

@@ -164,8 +164,7 @@ class _Text:
 
     def read_plain(self, above: int, first_rows: list[list[str]], width: int, options: ReadOptions) -> Cells | None:
         """`plain_csv`, where the file is large and shows no margins to remove."""
-        points_are_decimal = options.decimal == "." or (options.decimal is None and self.sep != ";")
-        if len(self._data) < _LARGE_BYTES or options.date_format or not points_are_decimal or not first_rows:
+        if len(self._data) < _LARGE_BYTES or options.date_format or options.decimal == "," or not first_rows:
             return None
         if self._has_quotes and not self._quotes:
             return None
@@ -174,7 +173,8 @@ class _Text:
         from nearfield.tables.plain_csv import read_plain
 
         parser, threads = partial(self._parse, width), thread_count(options.n_jobs)
-        cells = read_plain(self._data, self._offset(above), self.sep, first_rows, parser, threads)
+        either_mark = options.decimal is None and self.sep == ";"
+        cells = read_plain(self._data, self._offset(above), self.sep, first_rows, parser, threads, either_mark)
         return None if cells is None or may_end_with_totals(cells) else cells
 
     def read_carefully(self, above: int, layout: Layout) -> list[Column]:

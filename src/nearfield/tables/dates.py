@@ -40,9 +40,9 @@ def parse_dates(text: Column, date_format: str) -> Column:
 
 def _parse_halves(text: Column, day_format: str, time_format: str) -> Column:
     """pandas takes microseconds for each cell, but there are few different days and times of day."""
-    halves, parts = pc.extract_regex(text, "^(?P<day>[^ ]*) (?P<time>.*)$"), []
-    for name, own_format in (("day", day_format), ("time", time_format)):
-        cells = pc.struct_field(halves, name)
+    halves, parts = pc.split_pattern(blanked(text, pc.less(pc.find_substring(text, " "), 0)), " ", max_splits=1), []
+    for position, own_format in enumerate((day_format, time_format)):
+        cells = pc.list_element(halves, position)
         distinct = pc.unique(cells).drop_null()
         parts.append(pa.array(_to_times(distinct, own_format), from_pandas=True).take(pc.index_in(cells, distinct)))
     return pc.add(parts[0], pc.subtract(parts[1], np.datetime64("1900", "us")))  # The day of a time alone.

@@ -12,7 +12,7 @@ GAP = 0x7FF8 << 48  # The bits of NaN, and longer than any whole number that is 
 NO_NUMBER = "NA"  # As R writes a gap. Other markers are left to the general reader.
 _POWERS = np.array([float(10**power) for power in range(23)])  # These are exact.
 _TENS = np.array([10**power for power in range(9)], np.uint64)
-_NEWLINE, _RETURN, _SPACE, _QUOTE, _MINUS, _PLUS, _POINT, _ZERO, _E = b'\n\r "-+.0e'
+_NEWLINE, _RETURN, _SPACE, _QUOTE, _MINUS, _PLUS, _ZERO, _E = b'\n\r "-+0e'
 _NA = int.from_bytes(NO_NUMBER.encode(), "little")
 _ONES = 0x0101010101010101
 _TOPS = ~(0x7F * _ONES)
@@ -60,7 +60,7 @@ def _scaled(digits: np.uint64, decimals: int) -> float:
 
 
 @inline
-def _number(text: Array, at: int, whole: bool) -> tuple[int, int, int]:
+def _number(text: Array, at: int, mark: int, whole: bool) -> tuple[int, int, int]:
     """The position after a cell's number, its kind, and the bits of its value."""
     negative = _byte(text, at) == _MINUS
     first = at + negative
@@ -72,7 +72,7 @@ def _number(text: Array, at: int, whole: bool) -> tuple[int, int, int]:
         is_plain = count < 19 and (count == 1 or text[first] != _ZERO)
         return at, WHOLE if is_plain else _OTHER, np.int64(digits) * (1 - 2 * negative)
     count -= count == 1 and text[first] == _ZERO
-    if _byte(text, at) == _POINT:
+    if _byte(text, at) == mark:
         first = at + 1
         at, digits = _digits(text, first, digits)
         decimals = at - first
@@ -118,7 +118,7 @@ def _text_cell(text: Array, at: int, sep: int) -> tuple[int, int, int]:
 
 @kernel
 def parse(
-    text: Array, sep: int, columns: Array, values: Array, first_row: int, places: Array, hard: Array
+    text: Array, sep: int, mark: int, columns: Array, values: Array, first_row: int, places: Array, hard: Array
 ) -> tuple[int, int]:
     """`columns` has each one's kind, and its slot in `values` or in `places`, which gets each text's start and size.
 
@@ -134,7 +134,7 @@ def parse(
                 places[slot, row, 0], places[slot, row, 1] = start, stop - start
                 is_filled |= (stop > start) & (_byte(text, start) > _SPACE) & (_byte(text, start) < 128)
             else:
-                at, kind, values[slot, np.uint64(first_row + row)] = _number(text, at, wanted == WHOLE)
+                at, kind, values[slot, np.uint64(first_row + row)] = _number(text, at, mark, wanted == WHOLE)
                 is_filled |= kind != _EMPTY
                 if kind == _HARD and count < len(hard):
                     hard[count, 0], hard[count, 1], hard[count, 2], hard[count, 3] = slot, first_row + row, start, at

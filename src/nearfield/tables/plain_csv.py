@@ -17,12 +17,12 @@ from nearfield.compute.arrays import Array, frozen
 from nearfield.compute.threads import run
 from nearfield.tables.cells import Cells, Column, holds_any
 from nearfield.tables.gathering import PADDING, Gathering, first_of_each, pooled
-from nearfield.tables.numbers import decimal_mark
+from nearfield.tables.numbers import PATTERNS, decimal_mark
 from nearfield.tables.plain_cells import DECIMAL, GAP, NO_NUMBER, TEXT, WHOLE, parse
 
 _BLOCK_BYTES = 2**21
 _MOST_HARD = 2048  # In one block. With more, the general reader is faster.
-_PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][-+]?[0-9]{1,3})?")
+_PLAIN = {mark: re.compile(f"-?(0|[1-9][0-9]*)([{mark}][0-9]*)?([eE][-+]?[0-9]{{1,3}})?") for mark in ".,"}
 
 
 class _Unusual(Exception):
@@ -49,26 +49,44 @@ class Spellings:
         return self.slice().__reduce__()
 
 
-def _kind(cells: Sequence[str]) -> int:
+def _kind(cells: Sequence[str], mark: str, must_show: bool) -> int:
     """Text suits any column, since it goes on to inference."""
     filled = [cell for cell in cells if cell not in ("", NO_NUMBER)]
-    if not filled or not all(map(_PLAIN.fullmatch, filled)):
+    if not filled or not all(map(_PLAIN[mark].fullmatch, filled)):
         return TEXT
-    return WHOLE if all(cell.lstrip("-").isdigit() for cell in filled) else DECIMAL
+    if all(cell.lstrip("-").isdigit() for cell in filled):
+        return WHOLE
+    rival = PATTERNS["." if mark == "," else ","]
+    return TEXT if must_show and all(re.fullmatch(rival, cell, re.IGNORECASE) for cell in filled) else DECIMAL
+
+
+def _mark_and_kinds(first_rows: list[list[str]], either_mark: bool) -> tuple[str, list[int]]:
+    for mark in ",." if either_mark else ".":
+        kinds = [_kind(cells, mark, either_mark) for cells in zip(*first_rows, strict=True)]
+        if DECIMAL in kinds:
+            break
+    return mark, kinds
 
 
 def read_plain(
-    data: Any, start: int, sep: str, first_rows: list[list[str]], parser: Callable[[int, int], Any], threads: int
+    data: Any,
+    start: int,
+    sep: str,
+    first_rows: list[list[str]],
+    parser: Callable[[int, int], Any],
+    threads: int,
+    either_mark: bool,
 ) -> Cells | None:
     """The cells from byte `start` on, without headings. `first_rows` show each column's kind.
 
-    `parser` gives the rows between two byte positions as columns of text.
+    `parser` gives the rows between two byte positions as columns of text. With `either_mark` points are not taken to
+    be decimal, so a column stays text unless its first rows rule out the other mark.
     """
-    kinds = [_kind(cells) for cells in zip(*first_rows, strict=True)]
-    if TEXT in kinds and (sep == " " or (sep != "," and data.find(b",", start) >= 0)):
+    mark, kinds = _mark_and_kinds(first_rows, either_mark)
+    if TEXT in kinds and not either_mark and (sep == " " or (sep != "," and data.find(b",", start) >= 0)):
         return None  # Padding and decimal commas bear on the other columns too.
     try:
-        reader = _Reader(data, start, sep, kinds, threads)
+        reader = _Reader(data, start, sep, mark, kinds, threads)
         texts = run(reader.read_block, range(len(reader.blocks)), threads)
     except _Unusual:
         return None
@@ -81,11 +99,13 @@ def read_plain(
             found.columns.append(pa.chunked_array(chunks))
             if all(each is not None for each in words):
                 found.words[position] = pa.concat_arrays(words).unique()
-            if holds_any(found.words.get(position, found.columns[-1]), b",") and decimal_mark(found.columns[-1]) == ",":
+            has_commas = not either_mark and holds_any(found.words.get(position, found.columns[-1]), b",")
+            if has_commas and decimal_mark(found.columns[-1]) == ",":
                 return None
         else:
             found.columns.append(_numbers(reader.values[slot], kind))
         found.spellings.append(found.columns[-1] if kind == TEXT else Spellings(cells, reader.first_rows, position))
+    found.marks = {position: mark for position, kind in enumerate(kinds) if kind == DECIMAL and either_mark}
     return found
 
 
@@ -96,7 +116,8 @@ def _numbers(bits: Array, kind: int) -> Column:
 
 
 class _Reader:
-    def __init__(self, data: Any, start: int, sep: str, kinds: list[int], threads: int) -> None:
+    def __init__(self, data: Any, start: int, sep: str, mark: str, kinds: list[int], threads: int) -> None:
+        self._mark = ord(mark)
         self._text, self._sep, self._text_count = np.frombuffer(data, np.uint8), ord(sep), kinds.count(TEXT)
         self._end = end = len(data) - len(data[-64:]) + len(data[-64:].rstrip(b"\r\n"))
         cuts = {data.find(b"\n", at, end) + 1 or end for at in range(start + _BLOCK_BYTES, end, _BLOCK_BYTES)}
@@ -131,11 +152,11 @@ class _Reader:
         (start, stop), (first, last) = self.blocks[number], self.first_rows[number : number + 2]
         text, hard = self._padded(number), np.empty((_MOST_HARD, 4), np.int64)
         places = np.empty((self._text_count, last - first, 2), np.int64)
-        used, count = parse(text, self._sep, self.columns, self.values, first, places, hard)
+        used, count = parse(text, self._sep, self._mark, self.columns, self.values, first, places, hard)
         if used < stop - start:
             raise _Unusual
         for slot, row, begin, end in hard[:count].tolist():
-            self.values.view(np.float64)[slot, row] = float(text[begin:end].tobytes())
+            self.values.view(np.float64)[slot, row] = float(text[begin:end].tobytes().replace(b",", b"."))
         return [_text_column(text, own) for own in places]
 
 

@@ -142,14 +142,14 @@ def _join(parts: list[Cells], sources: list[Any]) -> Cells:
         except ValueError as error:
             raise ValueError(f"{_label(source)} does not have the columns of {_label(sources[0])}. {error}") from None
         ordered.append([(part.spellings or part.columns)[position].slice() for position in positions])
-    first.spellings, first.lines, first.words = [], None, {}
+    first.spellings, first.lines, first.words, first.marks = [], None, {}, {}
     first.columns = [join_columns(list(pieces)) for pieces in zip(*ordered, strict=True)]
     first.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     return first
 
 
 def _shown_marks(cells: Cells) -> list[str | None]:
-    return [decimal_mark(column) if is_text(column) else None for column in cells.columns]
+    return [decimal_mark(column) if is_text(column) else cells.marks.get(i) for i, column in enumerate(cells.columns)]
 
 
 def _decimal_marks(cells: Cells, names: list[str], options: ReadOptions, threads: int) -> list[str]:
