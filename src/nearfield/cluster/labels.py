@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nearfield.compute.arrays import Array
+from nearfield.compute.arrays import Array, spans
+from nearfield.compute.threads import run, thread_count
 from nearfield.search.backend import Rows
 from nearfield.search.block import Block
 from nearfield.search.index import Index
@@ -13,15 +14,22 @@ from nearfield.search.rows import dense
 def label_regions(index: Index, eps: float, least: float, weights: Array | None) -> tuple[Array, Array]:
     """DBSCAN's labels, numbered by each cluster's first core point, and the core points."""
     roots = dense_regions(index, eps, least, weights)
-    is_core = roots >= 0
-    numbers = np.full(len(roots) + 1, -1, np.int32)  # The last one serves the root -1.
-    firsts = np.flatnonzero(roots == np.arange(len(roots), dtype=np.int32))
-    numbers[firsts] = np.arange(len(firsts))
-    core_labels = numbers[roots]
-    labels = core_labels.astype(np.int64)
-    if len(firsts) and not is_core.all():
-        index.visit_within(lambda block: _adopt(index, core_labels, block, labels), eps, only=np.flatnonzero(~is_core))
-    return labels, np.flatnonzero(is_core)
+    is_core, joined = roots >= 0, roots.copy()
+    if is_core.any() and not is_core.all():
+        index.visit_within(lambda block: _adopt(index, roots, block, joined), eps, only=np.flatnonzero(~is_core))
+    return _numbered(joined, thread_count(index.n_jobs)), np.flatnonzero(is_core)
+
+
+def _numbered(roots: Array, threads: int) -> Array:
+    """0, 1, ... in place of the rows that are their own root. -1 stays."""
+    parts, labels = spans(len(roots), 2**17), np.empty(len(roots), np.int64)
+    firsts = np.concatenate(
+        run(lambda part: roots[part][roots[part] == np.arange(part.start, part.stop)], parts, threads)
+    )
+    numbers = np.empty(len(roots) + 1, np.int32)  # The last one serves the root -1.
+    numbers[firsts], numbers[-1] = np.arange(len(firsts)), -1
+    run(lambda part: np.copyto(labels[part], numbers[roots[part]]), parts, threads)
+    return labels
 
 
 def label_by_nearest(index: Index, known: Array, queries: Rows, radii: float | Array) -> Array:

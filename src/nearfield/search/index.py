@@ -167,7 +167,7 @@ class Index:
         if only is not None:
             is_wanted = np.zeros(len(ids), bool)
             is_wanted[only] = True
-            ids = ids[is_wanted[ids]]
+            ids = np.concatenate(run(lambda part: ids[part][is_wanted[ids[part]]], spans(len(ids), 2**17), threads))
 
         def visit_others(block: Block) -> None:
             drop_own_rows(block)

@@ -74,16 +74,23 @@ def connect(tree: Tree, radius: float, dense: Array, links: Array | None, thread
     ball, roots = _ball(tree, radius), np.empty(len(dense), np.int32)
     _over_leaves(tree, _connect_inside, (ball, dense, members, parents, spokesmen), threads)
     _over_leaves(tree, _connect_across, (ball, members, parents, spokesmen), threads)
-    _name_by_lowest_row(parents, dense, rows, rows.copy(), roots)
+    lowest = rows.copy()
+    _find_lowest_rows(parents, rows, lowest)
+    run(lambda at: _name(parents[at], dense[at], rows[at], lowest, roots), spans(len(rows), 2**17), threads)
     return roots
 
 
 @kernel
-def _name_by_lowest_row(parents: Array, dense: Array, rows: Array, lowest: Array, roots: Array) -> None:
+def _find_lowest_rows(parents: Array, rows: Array, lowest: Array) -> None:
+    """Of each set, at its root, which becomes every member's parent."""
     for place in range(len(parents)):
         root = parents[place] = parents[np.uint32(parents[place])]
         if rows[place] < lowest[np.uint32(root)]:
             lowest[np.uint32(root)] = rows[place]
+
+
+@kernel
+def _name(parents: Array, dense: Array, rows: Array, lowest: Array, roots: Array) -> None:
     for place in range(len(parents)):
         roots[np.uint32(rows[place])] = lowest[np.uint32(parents[place])] if dense[place] else -1
 
