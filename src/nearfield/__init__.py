@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from nearfield.tables.shaper import FeatureShaper as FeatureShaper
     from nearfield.tables.write import write_table as write_table
 
-__version__ = "0.3.1"
+__version__ = "0.3.2"
 __all__ = [*MODELS, *OTHERS]
 
 
