@@ -17,11 +17,11 @@ from nearfield.tables.origin import origin_of
 pytestmark = pytest.mark.filterwarnings("ignore::nearfield.tables.read.ColumnWarning")
 
 
-def read(text, short_cut=True, copies=1):
+def read(text, short_cut=True, copies=1, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(csv_input, "_LARGE_BYTES", 0 if short_cut else 2**60)
         patch.setattr(plain_csv, "_BLOCK_BYTES", 300)
-        return read_table([io.StringIO(text) for _ in range(copies)])
+        return read_table([io.StringIO(text) for _ in range(copies)], **options)
 
 
 def took_short_cut(table):
@@ -152,6 +152,22 @@ def test_between_semicolons_the_first_rows_must_show_the_mark(cell, last, is_tak
     table = read("b;a\n" + f"x;{cell}\n" * 200 + f"x;{last}\n")
     assert took_short_cut(table) == is_taken
     assert table["a"].iloc[-1] == value
+
+
+@pytest.mark.parametrize("short_cut", [True, False])
+@pytest.mark.parametrize(
+    ("marker", "cell"), [("-99,9", "-99,9"), ("-99,9", "-99,90"), ("-99.9", "-99,9"), ("9", "9,0")]
+)
+def test_markers_are_gaps_among_decimal_commas(marker, cell, short_cut):
+    table = read("b;a\n" + f"x;12,5\nx;{cell}\n" * 200, short_cut, missing=[marker])
+    assert table["a"].fillna(0).tolist() == [12.5, 0] * 200
+
+
+@pytest.mark.parametrize("short_cut", [True, False])
+@pytest.mark.parametrize("gap", ["", "NA"])
+def test_a_sparse_column_shows_its_decimal_comma(gap, short_cut):
+    table = read("b;a\n" + "".join(f"x;{'1,5' if i in (70, 999) else gap}\n" for i in range(5000)), short_cut)
+    assert table["a"].dropna().tolist() == [1.5, 1.5]
 
 
 @pytest.mark.parametrize("cell", ["Bonn, Rhine", "1,234", "1,5"])

@@ -196,6 +196,7 @@ def test_the_kernels_for_large_tables_write_what_arrow_writes(seed, draw):
 def test_repeated_floats_get_a_parquet_dictionary_and_keep_their_bits(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"price": rng.choice([0.0, -0.0, 1.5, np.inf, np.nan], 9000), "noise": rng.random(9000)})
+    table.loc[::20, "noise"] = 0.0
     write_table(table, tmp_path / "t.parquet")
     group = pq.read_metadata(tmp_path / "t.parquet").row_group(0)
     assert [group.column(position).has_dictionary_page for position in range(2)] == [True, False]

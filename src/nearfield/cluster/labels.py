@@ -21,7 +21,7 @@ def label_regions(index: Index, eps: float, least: float, weights: Array | None)
 
 
 def _numbered(roots: Array, threads: int) -> Array:
-    """0, 1, ... in place of the rows that are their own root. -1 stays."""
+    """The number of each row's root, counting the roots from 0 in order. -1 stays."""
     parts, labels = spans(len(roots), 2**17), np.empty(len(roots), np.int64)
     firsts = np.concatenate(
         run(lambda part: roots[part][roots[part] == np.arange(part.start, part.stop)], parts, threads)

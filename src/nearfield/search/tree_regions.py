@@ -82,7 +82,7 @@ def connect(tree: Tree, radius: float, dense: Array, links: Array | None, thread
 
 @kernel
 def _find_lowest_rows(parents: Array, rows: Array, lowest: Array) -> None:
-    """Of each set, at its root, which becomes every member's parent."""
+    """Point each place straight at its root, and leave each set's lowest row in `lowest[root]`."""
     for place in range(len(parents)):
         root = parents[place] = parents[np.uint32(parents[place])]
         if rows[place] < lowest[np.uint32(root)]:

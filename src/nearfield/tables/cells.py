@@ -35,7 +35,7 @@ class Cells:
     needs_bom: bool = False  # The text came from a program that would not assume UTF-8.
     labels: list[str] = field(default_factory=list)  # Columns that the format marks as not being features.
     words: dict[int, Column] = field(default_factory=dict)  # By position, the different cells, where they are known.
-    marks: dict[int, str] = field(default_factory=dict)  # The decimal marks shown by columns that are numbers already.
+    marks: dict[int, str] = field(default_factory=dict)  # By position, the decimal marks that `plain_csv` had to find.
     spellings: list[Any] = field(default_factory=list)  # The text of each column, where `columns` are numbers already,
     lines: Any = None  # and of each whole line.
 

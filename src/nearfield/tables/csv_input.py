@@ -174,6 +174,8 @@ class _Text:
 
         parser, threads = partial(self._parse, width), thread_count(options.n_jobs)
         either_mark = options.decimal is None and self.sep == ";"
+        if either_mark and "," in "".join(options.missing):
+            return None
         cells = read_plain(self._data, self._offset(above), self.sep, first_rows, parser, threads, either_mark)
         return None if cells is None or may_end_with_totals(cells) else cells
 

@@ -93,10 +93,12 @@ def without_gaps(trimmed: Column, missing: Sequence[str]) -> Column:
     return blanked(trimmed, marked(trimmed, (*NUMBER_MARKERS, *missing)))
 
 
-def without_markers(values: Column, missing: Sequence[str]) -> Column:
+def without_markers(values: Column, missing: Sequence[str], decimal: str = ".") -> Column:
     """Numbers without the user's markers, so that 99 also covers 99.00."""
     if not missing:
         return values
+    if decimal == ",":
+        missing = [each.replace(".", "").replace(",", ".") if "," in each else each for each in missing]
     markers = written_numbers(pa.array(missing, pa.string()), ".").drop_null()
     return blanked(values, pc.is_in(values.cast(pa.float64(), safe=False), markers.cast(pa.float64(), safe=False)))
 
@@ -127,7 +129,7 @@ def _as_numbers(text: Column, decimal: str, missing: Sequence[str]) -> Inferred 
     if are_codes(text, values):
         return None
     if values.null_count == text.null_count:
-        return Inferred(without_markers(values, missing))
+        return Inferred(without_markers(values, missing, decimal))
     strays = strays_of(text, values)
     words, numbers = pc.count_distinct(text.filter(strays)).as_py(), pc.count_distinct(values).as_py()
     others = count_true(strays) - count_true(matches(text, f"[<>~≈≤≥]=? ?(?:{ANY_NUMBER})"))

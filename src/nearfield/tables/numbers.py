@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearfield.tables.cells import Column, blanked, count_true, holds_any, matches, sample
+from nearfield.tables.cells import NUMBER_MARKERS, Column, blanked, count_true, holds_any, marked, matches, sample
 
 EITHER = "either"  # Both decimal marks fit, and give different numbers.
 
@@ -29,8 +29,8 @@ ANY_NUMBER = "|".join(PATTERNS.values())
 def decimal_mark(cells: Column) -> str | None:
     """The decimal mark that a column shows, EITHER, or None if that makes no difference."""
     some = pc.utf8_trim_whitespace(sample(cells))
-    if not count_true(matches(some, ANY_NUMBER)):
-        return None
+    if not count_true(matches(some, ANY_NUMBER)) and count_true(marked(some, NUMBER_MARKERS)) < len(some):
+        return None  # Words. A sample of gaps alone says nothing about a sparse column.
     mark = _evidence(some)
     if mark in (".", ",") or len(some) == len(cells) or not holds_any(cells, b".,"):
         return mark

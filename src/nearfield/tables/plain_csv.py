@@ -49,7 +49,7 @@ class Spellings:
         return self.slice().__reduce__()
 
 
-def _kind(cells: Sequence[str], mark: str, must_show: bool) -> int:
+def _kind(cells: Sequence[str], mark: str, either_mark: bool) -> int:
     """Text suits any column, since it goes on to inference."""
     filled = [cell for cell in cells if cell not in ("", NO_NUMBER)]
     if not filled or not all(map(_PLAIN[mark].fullmatch, filled)):
@@ -57,15 +57,14 @@ def _kind(cells: Sequence[str], mark: str, must_show: bool) -> int:
     if all(cell.lstrip("-").isdigit() for cell in filled):
         return WHOLE
     rival = PATTERNS["." if mark == "," else ","]
-    return TEXT if must_show and all(re.fullmatch(rival, cell, re.IGNORECASE) for cell in filled) else DECIMAL
+    return TEXT if either_mark and all(re.fullmatch(rival, cell, re.IGNORECASE) for cell in filled) else DECIMAL
 
 
 def _mark_and_kinds(first_rows: list[list[str]], either_mark: bool) -> tuple[str, list[int]]:
-    for mark in ",." if either_mark else ".":
-        kinds = [_kind(cells, mark, either_mark) for cells in zip(*first_rows, strict=True)]
-        if DECIMAL in kinds:
-            break
-    return mark, kinds
+    """Commas if some column shows them, and otherwise points."""
+    columns = list(zip(*first_rows, strict=True))
+    mark = "," if either_mark and any(_kind(cells, ",", either_mark) == DECIMAL for cells in columns) else "."
+    return mark, [_kind(cells, mark, either_mark) for cells in columns]
 
 
 def read_plain(
@@ -79,8 +78,8 @@ def read_plain(
 ) -> Cells | None:
     """The cells from byte `start` on, without headings. `first_rows` show each column's kind.
 
-    `parser` gives the rows between two byte positions as columns of text. With `either_mark` points are not taken to
-    be decimal, so a column stays text unless its first rows rule out the other mark.
+    `parser` gives the rows between two byte positions as columns of text. With `either_mark` the decimal mark is not
+    known in advance, so a column stays text unless its first rows rule out one of the two.
     """
     mark, kinds = _mark_and_kinds(first_rows, either_mark)
     if TEXT in kinds and not either_mark and (sep == " " or (sep != "," and data.find(b",", start) >= 0)):

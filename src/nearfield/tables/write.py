@@ -18,7 +18,8 @@ from nearfield.tables.origin import origin_of, stored_values
 
 _FORMATS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _FORMATS |= {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx", "": "csv"}
-_SAMPLE = 4000  # A column whose values fit a dictionary page repeats some 3% of so many.
+_SAMPLE = 4000
+_DICTIONARY_FLOATS = 2**17  # So many fit its page.
 
 
 def write_table(table: Any, path: FilePath | BinaryIO, *, n_jobs: int | None = None) -> int:
@@ -84,8 +85,9 @@ def _repeats(floats: Column) -> bool:
     """A dictionary halves the size of prices and readings. On other floats, trying it takes longer than writing."""
     if len(floats) <= _SAMPLE:
         return False
-    some = sample(floats, _SAMPLE).drop_null().to_numpy()
-    return len(np.unique(some)) < 0.97 * len(some)
+    counts = np.unique(sample(floats, _SAMPLE).drop_null().to_numpy(), return_counts=True)[1]
+    unseen = np.sum(counts == 1) ** 2 / (2 * np.sum(counts == 2) + 2)  # Chao's estimate.
+    return bool(len(counts) + unseen < min(_DICTIONARY_FLOATS, len(floats) / 4))
 
 
 def _stored(frame: pd.DataFrame) -> pa.Table:
